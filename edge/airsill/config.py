@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,12 +23,14 @@ from airsill.formats.mapping import Source
 
 MAX_BYTES = 1_000_000
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z", max_length=1000)]
-# Text that is no variable's name may be the secret itself, which no message may repeat.
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    def secret(self, name: Literal["password", "token", "url"]) -> str | None:
+        """The text in the file `<name>_file`, or else in the variable `<name>_env`."""
+        setting = f"[{type(self).__name__.lower()}] {name}"
+        return secret(getattr(self, f"{name}_env"), getattr(self, f"{name}_file"), setting)
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -42,6 +45,8 @@ class Mqtt(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _check_url(self.url, ("mqtt", "mqtts"), "mqtt://127.0.0.1:1883")
+        if urlsplit(self.url).path.strip("/"):
+            raise ValueError("the URL has a path, which MQTT does not use. End it after the port")
         if (self.ca_file or self.cert_file) and not self.url.startswith("mqtts:"):
             raise ValueError("certificates are set, but url is not encrypted. Use mqtts://")
         if self.key_file and not self.cert_file:
@@ -69,6 +74,11 @@ class Influx(Table, frozen=True, kw_only=True):
             raise ValueError("ca_file is set, but url is not encrypted. Use https://")
         if (self.password_env or self.password_file) and not self.username:
             raise ValueError("a password is set without a user name. Add username")
+
+    @property
+    def origin(self) -> str:
+        """The URL for messages: without a proxy's path, which may hold a key."""
+        return urlsplit(self.url)._replace(path="").geturl()
 
 
 class Notify(Table, frozen=True, kw_only=True):
@@ -180,13 +190,26 @@ def load(path: Path | str) -> Settings:
     return settings
 
 
-def secret(variable: str | None, file: Path | None) -> str | None:
-    """A password or token, from the file or environment variable that the settings name."""
-    if not file:
-        return _environment(variable) if variable else None
-    if not (value := file.read_text(errors="replace").strip()):
-        raise InputError(f"{file} is empty. The settings need a password, token or URL from it.")
-    return value
+def secret(
+    variable: str | None, file: Path | None, setting: str = "A password, token or url"
+) -> str | None:
+    # No message repeats the name of the variable or file: it may be the secret, typed in its place.
+    if file:
+        try:
+            value = file.read_text(errors="replace").strip()
+        except OSError as error:
+            raise InputError(
+                f"{setting}_file: {error.strerror}. Give the path of a readable file that holds it."
+            ) from None
+        if not value:
+            raise InputError(f"{setting}_file: the file is empty. Write the secret into it.")
+        return value
+    if variable and not os.environ.get(variable):
+        raise InputError(
+            f"{setting}_env: no environment variable of that name is set. Give the variable's "
+            "name, not its value or ${NAME}, and set it where Airsill runs."
+        )
+    return variable and os.environ[variable]
 
 
 def _environment(variable: str) -> str:
@@ -208,13 +231,18 @@ def _expand(value: Any) -> Any:
 
 
 def _check_url(url: str, schemes: tuple[str, ...], example: str) -> None:
-    # The URL is never echoed: a mistaken one may hold a password.
-    if "@" in url or "?" in url:
+    # A mistaken URL may hold a password. So it is never echoed, nor are the parser's errors.
+    if re.search("[@?#]", url):
         raise ValueError(
             "the URL holds a login or a query, which would show in logs. "
             "Give the user name and password separately"
         )
-    parts = urlsplit(url)
-    if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
-        raise ValueError(f"the URL must start with {' or '.join(schemes)}, like {example}")
-    parts.hostname.encode("idna")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in schemes and re.fullmatch(rb"[\w.:%-]+", host) and parts.port != 0:
+            return
+    raise ValueError(
+        f"the URL must start with {' or '.join(schemes)}, and go on with a host and maybe a port "
+        f"up to 65535, like {example}"
+    )

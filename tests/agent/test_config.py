@@ -77,7 +77,7 @@ def test_one_file_serves_a_fleet(load, monkeypatch):
         ("state_dir = 3\n" + MQTT, "state_dir: Expected a path"),
         ('state_dir = "~no one"\n' + MQTT, "home directory"),
         ('[mqtt]\nurl = "localhost"', "must start with mqtt"),
-        ('[mqtt]\nurl = "mqtt://host:99999"', "Port out of range"),
+        ('[mqtt]\nurl = "mqtt://host:99999"', "a port up to 65535"),
         ('[mqtt]\nurl = "mqtt://me:hunter2@host"', "holds a login"),
         (MQTT + 'ca_file = "ca.pem"', "not encrypted"),
         (MQTT + '[influx]\nurl = "http://host"', "either database"),
@@ -100,4 +100,4 @@ def test_a_mistake_is_named(load, text, message):
 def test_an_empty_secret_file_is_refused(tmp_path):
     (tmp_path / "token").write_text("\n")
     with pytest.raises(InputError, match="is empty"):
-        config.secret(None, tmp_path / "token")
+        config.Mqtt(url="mqtt://127.0.0.1", password_file=tmp_path / "token").secret("password")

@@ -83,7 +83,7 @@ def _connections(settings: "Settings") -> list[str]:
     lines = [f"broker {settings.mqtt.url}"]
     if database := settings.influx:
         influx.Writer(database)
-        lines.append(f"InfluxDB {database.url}, into {database.database or database.bucket}")
+        lines.append(f"InfluxDB {database.origin}, into {database.database or database.bucket}")
     for index, target in enumerate(settings.notify):
         notify.Notifier(f"notify[{index}]", target, settings.zone)
         lines.append(f"notify[{index}] from severity {target.severity}")
