@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -57,3 +59,8 @@ def test_a_zigbee_name_with_a_slash_must_be_renamed(decode):
         decode({"co2": 800}, table, topic=topic)
     renamed = table + '\ndevices = { "depot/hall" = "hall" }'
     assert decode({"co2": 800}, renamed, topic=topic)[0].device == "hall"
+
+
+def test_settings_without_nmea_do_not_load_its_library():
+    code = "import sys, airsill.config; sys.exit('pynmea2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -68,7 +68,7 @@ class Decoder:
                 break
         else:
             raise PayloadError("no [[sensors]] table matches the topic")
-        if is_own(topic) or any(like(topic, pattern) for pattern in layout.source.ignore or ()):
+        if is_own(topic) or any(like(pattern)(topic) for pattern in layout.source.ignore or ()):
             return None
         if len(self._routes) >= MAX_TOPICS_REMEMBERED:
             self._routes.clear()

@@ -10,15 +10,19 @@ from airsill.core.weighting import PERIODS_HELD
 from airsill.formats.columns import Column
 from airsill.formats.mapping import Conditions, Source, at, with_preset
 from airsill.formats.names import name_fault
-from airsill.formats.paths import find, first, steps
+from airsill.formats.paths import ABSENT, Steps, find, first, steps
 from airsill.formats.payloads import MAX_FIELDS, Document, excerpt, word
 from airsill.formats.topics import Pattern, covers
 
 NATIVE = "sensors/+/+"
 MAX_KEYS_REMEMBERED = 4096
 
+Tests = list[tuple[Steps, set[str | None]]]
+
 
 class Layout:
+    """A table that cannot work is an InputError, whose message starts with the setting at fault."""
+
     def __init__(self, table: Source) -> None:
         self.source = source = with_preset(table)
         if source.topic is None:
@@ -36,6 +40,7 @@ class Layout:
         self.time = steps(stamp if source.time is None else source.time)
         self.device_from = steps(source.device_from or "")
         self._root = steps(source.root or "")
+        self._only_if, self._invalid_if = _tests(source.only_if), _tests(source.invalid_if)
         paths = [path for column in self.columns.values() for path in column.paths]
         claimed = (path[0] for path in (*paths, self.time, self.device_from) if path)
         self._taken = {*claimed, *self.columns}
@@ -47,10 +52,10 @@ class Layout:
         self.flat &= self.other_fields and not mapped
 
     def wants(self, body: Any) -> bool:
-        return all(_holds(body, self.source.only_if))
+        return not self._only_if or all(_outcomes(self._only_if, body))
 
     def faulty(self, body: Any) -> bool:
-        return any(_holds(body, self.source.invalid_if))
+        return bool(self._invalid_if) and any(_outcomes(self._invalid_if, body))
 
     def values(self, document: Document) -> dict[str, float]:
         """What a document holds, in stored units."""
@@ -61,9 +66,10 @@ class Layout:
             raise PayloadError(f'expected a JSON object like {{"co2": 800}}, not {excerpt(body)}')
         values: dict[str, float] = {}
         for key, column, raw in self._found(body):
-            values |= column.read(
-                raw, document.units.get(key) or word(first(document.body, column.unit_from))
-            )
+            unit = document.units.get(key)
+            if column.unit_from and not unit:
+                unit = word(first(document.body, column.unit_from))
+            values |= column.read(raw, unit)
             if len(values) > MAX_FIELDS:
                 raise PayloadError(f"the message has more than {MAX_FIELDS} fields")
         if isinstance(body, dict) and self.other_fields:
@@ -77,9 +83,10 @@ class Layout:
 
     def _found(self, body: Any) -> Iterator[tuple[str, Column, Any]]:
         for column in self.columns.values():
-            hits = ((path[-1], column, raw) for path in column.paths for raw in find(body, path))
-            if hit := next(hits, None):
-                yield hit
+            for path in column.paths:
+                if (raw := find(body, path)) is not ABSENT:
+                    yield path[-1], column, raw
+                    break
         for key, raw in body.items() if self.other_fields else ():
             if key not in self._taken and (other := self._others.get(key) or self._learn(key)):
                 yield key, other, raw
@@ -95,9 +102,12 @@ class Layout:
         return column
 
 
-def _holds(body: Any, conditions: Conditions) -> Iterator[bool]:
-    for path, choices in conditions.items():
-        yield word(first(body, steps(path))) in map(word, choices)
+def _tests(conditions: Conditions) -> Tests:
+    return [(steps(path), set(map(word, choices))) for path, choices in conditions.items()]
+
+
+def _outcomes(tests: Tests, body: Any) -> list[bool]:
+    return [word(first(body, path)) in choices for path, choices in tests]
 
 
 def _columns(source: Source) -> Iterator[tuple[str, Column]]:

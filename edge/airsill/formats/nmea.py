@@ -8,13 +8,11 @@ import pynmea2
 
 from airsill.core.errors import PayloadError
 from airsill.core.periods import DAY_S
-from airsill.core.records import INVALID
 from airsill.core.units import unit_of
 from airsill.formats.payloads import Document, excerpt, number
+from airsill.formats.positions import NO_FIX, repair_week
 
-ROLLOVER_S = 1024 * 7 * DAY_S
 KNOT_M_S = unit_of("speed", "kn").scale
-NO_FIX = {"lat": INVALID, "lon": INVALID, "speed": INVALID}
 # The standard allows 82 characters. pynmea2 takes quadratic time on far longer ones.
 _SENTENCE = re.compile(r"\$[A-Z]{2}[^$\r\n\0]{0,160}")
 _POSITION = re.compile(r"\$[A-OQ-Z][A-Z](RMC|GGA),")
@@ -89,17 +87,3 @@ def _document(sentence: Any, about: float) -> Document:
     if (knots := number(sentence.spd_over_grnd)) is not None:
         values["speed"] = knots * KNOT_M_S
     return Document(values, sentence.datetime.timestamp())
-
-
-def repair_week(time: float, received: float, values: dict[str, float]) -> float:
-    """The time of a fix, moved on by 1,024 weeks if its receiver's week counter rolled over.
-
-    That is certain only if it then lands near `received`. The values gain a flag.
-    """
-    if received - time < ROLLOVER_S / 2:
-        return time
-    repaired = time + ROLLOVER_S * round((received - time) / ROLLOVER_S)
-    if abs(repaired - received) > 7 * DAY_S:
-        return time
-    values["gps_rollover"] = 1.0
-    return repaired

@@ -1,12 +1,16 @@
 """Paths into JSON. Steps are split by "/", so that a key may hold dots, as `PM2.5` does."""
 
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from airsill.formats.payloads import word
 
 Steps = tuple[str, ...]
+# Not None, which is a null in the payload: a field that was sent, but has failed.
+ABSENT = object()
 
 
 def steps(path: str) -> Steps:
@@ -15,32 +19,36 @@ def steps(path: str) -> Steps:
     return tuple(part.replace("~1", "/").replace("~0", "~") for part in parts)
 
 
-def like(text: str, pattern: str) -> bool:
-    """Whether `text` fits a pattern in which only "*" is special."""
-    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
+@cache
+def like(pattern: str) -> Callable[[str], object]:
+    """A test of whether a text fits `pattern`, in which only "*" is special."""
+    return re.compile(fnmatch.translate(pattern.replace("[", "[[]").replace("?", "[?]"))).match
 
 
-def find(node: Any, path: Steps) -> Iterator[Any]:
-    """The values at `path`. In a list, a step is an index, "*" or "key=value"."""
-    if not path:
-        yield node
-        return
-    for child in _children(node, path[0]):
-        yield from find(child, path[1:])
+def find(node: Any, path: Steps) -> Any:
+    """The first value at `path`, or `ABSENT`. In a list, a step is an index, "*" or "key=value"."""
+    for step in path:
+        path = path[1:]
+        if isinstance(node, dict) and "*" not in step:
+            node = node.get(step, ABSENT)
+            continue
+        for child in _children(node, step):
+            if (found := find(child, path)) is not ABSENT:
+                return found
+        return ABSENT
+    return node
 
 
 def first(node: Any, path: Steps) -> Any:
     """The first value at `path`. None if there is none, or if the path is empty."""
-    return next(find(node, path), None) if path else None
+    return found if path and (found := find(node, path)) is not ABSENT else None
 
 
-def _children(node: Any, step: str) -> list[Any]:
+def _children(node: Any, step: str) -> Iterable[Any]:
     if isinstance(node, dict):
-        if "*" in step:
-            return [child for key, child in node.items() if like(key, step)]
-        return [node[step]] if step in node else []
+        return map(node.get, filter(like(step), node))
     if not isinstance(node, list):
-        return []
+        return ()
     key, selects, wanted = step.partition("=")
     if selects:
         return [item for item in node if isinstance(item, dict) and word(item.get(key)) == wanted]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from codecs import BOM_UTF8
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -35,7 +36,7 @@ _NOT_A_BRACKET = re.compile(rf'{_STRING}|[^"\[\]{{}}]+', re.S)
 
 def parse_json(payload: bytes) -> Any:
     """The JSON value, in which a bare `nan` or `inf` reads as null."""
-    text = payload.strip(PADDING).decode("utf-8-sig", "replace")
+    text = payload.strip(PADDING).removeprefix(BOM_UTF8).decode(errors="replace")
     _check_depth(text)
     try:
         return _JSON.decode(text)
@@ -45,6 +46,10 @@ def parse_json(payload: bytes) -> Any:
         return _JSON.decode(text)
     except msgspec.DecodeError as error:
         raise PayloadError(f"{error} in {excerpt(payload)}") from None
+
+
+def bare_value(payload: bytes) -> str:
+    return payload.strip(PADDING + b'"').decode(errors="replace")
 
 
 def _check_depth(text: str) -> None:
@@ -57,9 +62,9 @@ def _check_depth(text: str) -> None:
             raise PayloadError(f"the JSON is nested more than {MAX_DEPTH} deep")
 
 
-def number(raw: object) -> float | None:
+def number(raw: Any) -> float | None:
     """A number or numeric text as a float, `INVALID` if not finite. None for anything else."""
-    if isinstance(raw, bool) or not isinstance(raw, int | float | str):
+    if type(raw) not in (float, int, str):
         return None
     try:
         value = float(raw)
@@ -72,11 +77,13 @@ def number(raw: object) -> float | None:
 
 def word(raw: object) -> str | None:
     """Text, a number or a boolean as text, to compare with a name or a level."""
+    if raw is None or isinstance(raw, str):
+        return raw
     if isinstance(raw, bool):
         return str(raw).lower()
     if isinstance(raw, float):
         return str(raw).removesuffix(".0")
-    return str(raw) if isinstance(raw, int | str) else None
+    return str(raw) if isinstance(raw, int) else None
 
 
 def instant(raw: object, zone: tzinfo, received: float) -> float | None:

@@ -1,7 +1,7 @@
 """One topic: which device and sensor it speaks for, and its payloads as readings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -9,19 +9,20 @@ import msgspec
 
 from airsill.core.errors import InputError, PayloadError
 from airsill.core.records import Reading
-from airsill.formats import nmea, senml
+from airsill.formats import senml
 from airsill.formats.layout import Layout
 from airsill.formats.names import checked_name, name_fault
 from airsill.formats.paths import first
 from airsill.formats.payloads import (
     MAX_FIELDS,
-    PADDING,
     Document,
+    bare_value,
     duration,
     instant,
     parse_json,
     word,
 )
+from airsill.formats.positions import NO_FIX, repair_week
 from airsill.formats.topics import Pattern
 
 SHARED_DEVICE = "shared"
@@ -39,14 +40,17 @@ class Route:
         self._layout, self._topic, self._zone, self._home = layout, topic, zone, home
         self._native = _NATIVE.match(topic) or {}
         self._places = self._native | places
-        self._receiver = nmea.Receiver()
+        self._documents = _parser(layout, places)
+        # The last id that a message gave, and the device and sensor that it stands for.
+        self._sent_id: str | None = None
         self._names = self._named(None) if layout.flat else None
 
     def decode(self, payload: bytes, received: float) -> Sequence[Reading]:
-        if self._names and (reading := self._quickly(self._names, payload, received)):
+        names = self._layout.flat and self._names
+        if names and (reading := self._quickly(names, payload, received)):
             return (reading,)
-        readings = (self._carefully(one, received) for one in self._documents(payload, received))
-        return tuple(reading for reading in readings if reading)
+        documents = self._documents(payload, received)
+        return tuple([reading for one in documents if (reading := self._carefully(one, received))])
 
     def _quickly(self, names: tuple[str, str], payload: bytes, received: float) -> Reading | None:
         """The usual message: a flat object of numbers under names seen before. Else None."""
@@ -60,22 +64,9 @@ class Route:
             return None
         time = instant(stamp, self._zone, received)
         if "lat" in values and time is not None:
-            time = nmea.repair_week(time, received, values)
+            time = repair_week(time, received, values)
         duration_s = None if seconds is None else duration(seconds)
         return Reading(names[0], names[1], time, values, duration_s, self._layout.spec)
-
-    def _documents(self, payload: bytes, received: float) -> list[Document]:
-        match self._layout.format:
-            case "senml":
-                return senml.documents(payload, received)
-            case "nmea":
-                return self._receiver.documents(payload, received)
-            case "value":
-                key = self._places.get("key")
-                if key is None:
-                    key = next(iter(self._layout.columns))
-                return [Document({key: payload.strip(PADDING + b'"').decode(errors="replace")})]
-        return [Document(parse_json(payload))]
 
     def _carefully(self, document: Document, received: float) -> Reading | None:
         layout, body = self._layout, document.body
@@ -85,17 +76,19 @@ class Route:
         if faulty := layout.faulty(body):
             values = layout.void(values)
         if values.pop("fix", None) is not None and word(first(body, ("fix",))) in ("0", "false"):
-            values |= nmea.NO_FIX
+            values |= NO_FIX
         if not values:
             return None
         # A receiver without a fix, like any faulty device, may not know the time.
         stamp = None if faulty else first(body, layout.time)
         time = instant(document.time if stamp is None else stamp, self._zone, received)
         if "lat" in values and time is not None:
-            time = nmea.repair_week(time, received, values)
+            time = repair_week(time, received, values)
         duration_s = duration(first(body, ("duration",))) if layout.other_fields else None
-        device, sensor = self._names or self._named(word(first(body, layout.device_from)))
-        return Reading(device, sensor, time, values, duration_s, layout.spec)
+        sent_id = word(first(body, layout.device_from))
+        if not self._names or sent_id != self._sent_id:
+            self._sent_id, self._names = sent_id, self._named(sent_id)
+        return Reading(*self._names, time, values, duration_s, layout.spec)
 
     def _named(self, sent_id: str | None) -> tuple[str, str]:
         """The device and the sensor. By default no two pieces of hardware get the same pair."""
@@ -122,6 +115,21 @@ class Route:
 
     def _filled(self, template: str) -> str:
         return _PLACEHOLDER.sub(lambda found: self._places[found[1]], template)
+
+
+def _parser(layout: Layout, places: dict[str, str]) -> Callable[[bytes, float], list[Document]]:
+    """What turns one topic's payloads, with their times of arrival, into documents."""
+    match layout.format:
+        case "senml":
+            return senml.documents
+        case "nmea":
+            from airsill.formats.nmea import Receiver  # Its library costs memory.
+
+            return Receiver().documents
+        case "value":
+            key = places["key"] if "key" in places else next(iter(layout.columns))
+            return lambda payload, _: [Document({key: bare_value(payload)})]
+    return lambda payload, _: [Document(parse_json(payload))]
 
 
 def check_routing(layout: Layout, home: str | None) -> None:
