@@ -22,7 +22,6 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
     from airsill_trainer.datasets.files import read_files
     from airsill_trainer.datasets.merge import merge
     from airsill_trainer.datasets.roles import by_name
-    from airsill_trainer.datasets.stores import read_influx, read_state
 
     units, full_scale = by_name(options.units, options), by_name(options.full_scale, options)
     options = structs.replace(options, units=units, full_scale=full_scale)
@@ -30,8 +29,12 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
     files = []
     for source in dict.fromkeys(map(str, paths)):
         if re.match("https?:/", source):
+            from airsill_trainer.datasets.influx import read_influx
+
             parts += read_influx(source, options)
         elif Path(source).is_dir():
+            from airsill_trainer.datasets.state import read_state
+
             parts += read_state(Path(source), options)
         else:
             files.append(Path(source))

@@ -10,13 +10,15 @@ from airsill.core.durations import time_zone
 from airsill.core.errors import InputError
 from airsill.core.records import Bools
 from airsill_trainer.datasets.fields import find_fields
+from airsill_trainer.datasets.loading import load
 from airsill_trainer.datasets.measures import read_measures
 from airsill_trainer.datasets.records import FileOptions, Measure, Part
 from airsill_trainer.datasets.roles import check_named, label
+from airsill_trainer.datasets.rows import data_rows
 from airsill_trainer.datasets.series import device_series
 from airsill_trainer.datasets.stamps import Stamps
-from airsill_trainer.datasets.tables import Column, Table, load
-from airsill_trainer.datasets.times import Timeline, data_rows, find_times, join, without_zone_name
+from airsill_trainer.datasets.tables import Column, Table
+from airsill_trainer.datasets.times import Timeline, find_times, join, without_zone_name
 
 MAX_DEVICES = 2000
 

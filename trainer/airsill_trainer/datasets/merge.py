@@ -1,7 +1,6 @@
 """From what each source holds to one recording per device."""
 
 from collections import defaultdict
-from itertools import combinations
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -13,9 +12,10 @@ from airsill.core.durations import iso
 from airsill.core.errors import InputError
 from airsill.core.quantities import OUTDOOR, QUANTITIES, quantity
 from airsill.core.records import Block, Floats, Sensor
+from airsill_trainer.datasets.devices import by_device
 from airsill_trainer.datasets.headers import slug
 from airsill_trainer.datasets.records import FileOptions, Part, Recording, Series
-from airsill_trainer.datasets.series import usual_step
+from airsill_trainer.datasets.series import disagree, usual_step
 
 WEATHER = ("temperature", "rh", "pressure", "wind_speed", "wind_direction")
 
@@ -25,68 +25,7 @@ def merge(parts: list[Part], options: FileOptions) -> list[Recording]:
     for option, given in (("--unit", options.units), ("--full-scale", options.full_scale)):
         if unknown := sorted(set(given) - names - set(QUANTITIES)):
             raise InputError(f'{option}: "{unknown[0]}" is none of {", ".join(sorted(names))}.')
-    return [_recording(device, own, options) for device, own in _by_device(parts).items()]
-
-
-def _by_device(parts: list[Part]) -> dict[str, list[Part]]:
-    """Files that name no device are one device, unless they disagree about a pollutant.
-
-    A source without pollutants, such as the weather, joins every device.
-    """
-    sensors = list(filter(_pollutes, parts)) or parts
-    sources = {part.source for part in sensors}
-    devices: dict[str, list[Part]] = defaultdict(list)
-    for part in parts:
-        if part.device is not None and part.source in sources:
-            devices[part.device].append(part)
-    nameless = [part for part in sensors if part.device is None]
-    together = nameless + [part for own in devices.values() for part in own]
-    if nameless and len(devices) <= 1 and not _any_rivals(together):
-        devices[next(iter(devices), _stem(nameless[0]))] += nameless
-    else:
-        stems = [_stem(part) for part in nameless]
-        for stem, part in zip(stems, nameless, strict=True):
-            devices[stem if stems.count(stem) == 1 else slug(part.source[-48:])].append(part)
-    for part in (part for part in parts if part.source not in sources):
-        stations = [p.device for p in parts if p.source == part.source]
-        if part.device not in devices and len(stations) > 1:
-            devices[part.device or _stem(part)].append(part)
-            continue
-        for device in [part.device] if part.device in devices else list(devices):
-            devices[device].append(part)
-    return devices
-
-
-def _pollutes(part: Part) -> bool:
-    return any(quantity(series.name).pollutant for series in part.series)
-
-
-def _stem(part: Part) -> str:
-    return Path(part.source.removesuffix(".gz")).stem
-
-
-def _any_rivals(parts: list[Part]) -> bool:
-    by_name = defaultdict(list)
-    for part in parts:
-        for series in part.series:
-            by_name[series.name].append((part.source, series))
-    return any(
-        source != other_source and _disagree(series, other)
-        for name, found in by_name.items()
-        if quantity(name).pollutant
-        for (source, series), (other_source, other) in combinations(found, 2)
-    )
-
-
-def _disagree(one: Series, other: Series) -> bool:
-    """Whether two series have different values over a stretch of time that both span."""
-    start, end = max(one.times[0], other.times[0]), min(one.times[-1], other.times[-1])
-    if start >= end:
-        return False
-    a, b = (np.isfinite(s.values) & (s.times >= start) & (s.times <= end) for s in (one, other))
-    _, i, j = np.intersect1d(one.times[a], other.times[b], return_indices=True)
-    same = np.isclose(one.values[a][i], other.values[b][j], rtol=1e-6).sum()
-    return bool(same < min(a.sum(), b.sum()) / 2)
+    return [_recording(device, own, options) for device, own in by_device(parts).items()]
 
 
 def _recording(device: str, parts: list[Part], options: FileOptions) -> Recording:
@@ -126,10 +65,10 @@ def _by_name(parts: list[Part], notes: list[str]) -> dict[str, list[Series]]:
         renamed = []
         for series in part.series:
             name = series.name
-            names = [name, *[OUTDOOR + name] * (name in WEATHER and not _pollutes(part))]
-            free = (n for n in names if not any(_disagree(series, s) for s in kept.get(n, ())))
+            names = [name, *[OUTDOOR + name] * (name in WEATHER and not part.has_pollutant)]
+            free = (n for n in names if not any(disagree(series, s) for s in kept.get(n, ())))
             if not quantity(name).pollutant:
-                name = next(free, f"{name}_{slug(_stem(part))}"[:64])
+                name = next(free, f"{name}_{slug(part.stem)}"[:64])
             if name != series.name:
                 notes.append(f"{series.name} of {Path(part.source).name} is kept as {name}.")
             renamed.append(structs.replace(series, name=name))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from airsill.core.durations import time_zone
+from airsill.core.quantities import quantity
 from airsill.core.units import Unit
 
 if TYPE_CHECKING:  # `--help` needs FileOptions, and is much quicker without NumPy.
@@ -91,3 +93,11 @@ class Part(Struct, frozen=True):
     zone: ZoneInfo | None = None
     notes: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
+
+    @property
+    def stem(self) -> str:
+        return Path(self.source.removesuffix(".gz")).stem
+
+    @property
+    def has_pollutant(self) -> bool:
+        return any(quantity(series.name).pollutant for series in self.series)

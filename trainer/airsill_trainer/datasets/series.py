@@ -8,7 +8,9 @@ import numpy as np
 from msgspec import structs
 
 from airsill.core.durations import format_duration
+from airsill.core.quantities import quantity
 from airsill.core.records import INVALID, Bools, Floats, Ints
+from airsill.core.units import Unit
 from airsill_trainer.datasets.records import Measure, Series
 from airsill_trainer.datasets.stamps import Stamps
 from airsill_trainer.datasets.zones import to_utc
@@ -128,3 +130,18 @@ def partly_covered(series: Series, coverage: Floats) -> Series:
     ends = series.times[cut] + coverage[cut] * series.duration_s
     times = np.insert(series.times, cut + 1, ends)
     return structs.replace(series, times=times, values=np.insert(series.values, cut + 1, INVALID))
+
+
+def disagree(one: Series, other: Series) -> bool:
+    """Whether two series have different values over a stretch of time that both span."""
+    start, end = max(one.times[0], other.times[0]), min(one.times[-1], other.times[-1])
+    if start >= end:
+        return False
+    a, b = (np.isfinite(s.values) & (s.times >= start) & (s.times <= end) for s in (one, other))
+    _, i, j = np.intersect1d(one.times[a], other.times[b], return_indices=True)
+    same = np.isclose(one.values[a][i], other.values[b][j], rtol=1e-6).sum()
+    return bool(same < min(a.sum(), b.sum()) / 2)
+
+
+def stored_means(name: str, times: Floats, values: Floats, interval_s: float) -> Series:
+    return Series(name, name, Unit(quantity(name).unit), times, values, interval_s or None)

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from airsill.core.errors import InputError
+from airsill.core.periods import DAY_S
 from airsill.core.records import Bools, Floats
 from airsill_trainer.datasets.arrays import encode, equals, floats, matches, only
 from airsill_trainer.datasets.tables import Column
 
-DAY_S = 86400
 SPREADSHEET_EPOCH_DAYS = 25569
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DATE = (

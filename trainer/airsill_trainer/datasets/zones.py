@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from airsill.core.errors import InputError
+from airsill.core.periods import DAY_S
 from airsill.core.records import Bools, Floats
-from airsill_trainer.datasets.stamps import DAY_S, Stamps
+from airsill_trainer.datasets.stamps import Stamps
 
 
 def to_utc(stamps: Stamps, zone: ZoneInfo | None, notes: list[str]) -> Floats:

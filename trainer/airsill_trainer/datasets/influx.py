@@ -1,4 +1,4 @@
-"""What agents have stored, in a state folder or in InfluxDB, as series of means."""
+"""What agents have stored in InfluxDB, as series of means."""
 
 import base64
 import http.client
@@ -10,44 +10,19 @@ import urllib.request
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
 
 import numpy as np
 
-from airsill.core.averaging import join
-from airsill.core.durations import time_zone
 from airsill.core.errors import InputError
-from airsill.core.quantities import quantity
 from airsill.core.records import Floats
-from airsill.core.units import Unit
-from airsill_trainer.datasets.records import FileOptions, Part, Series
-from airsill_trainer.datasets.series import partly_covered, usual_step
+from airsill_trainer.datasets.records import FileOptions, Part
+from airsill_trainer.datasets.series import stored_means, usual_step
 
 TIMEOUT_S = 120
 NO_COVERAGE = "InfluxDB keeps no coverage, so each point counts for its whole interval."
 FORM = "http://HOST:8086/DATABASE?since=2027-01-15&until=2027-02-01"
-
-
-def read_state(folder: Path, options: FileOptions) -> Iterator[Part]:
-    from airsill.adapters.store import read_intervals, read_timezone
-
-    zone = options.zone or time_zone(read_timezone(folder))
-    for device, pieces in sorted(read_intervals(folder).items()):
-        air = join(pieces)
-        rows = air.coverage.any(axis=1)
-        columns = zip(air.names, air.mean[rows].T, air.coverage[rows].T, strict=True)
-        series = tuple(
-            partly_covered(_means(name, air.times[rows], means, air.interval_s), coverage)
-            for name, means, coverage in columns
-        )
-        if rows.any():
-            yield Part(str(folder), device, series, int(rows.sum()), zone)
-
-
-def _means(name: str, times: Floats, values: Floats, interval_s: float) -> Series:
-    return Series(name, name, Unit(quantity(name).unit), times, values, interval_s or None)
 
 
 def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
@@ -76,7 +51,9 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
         columns = {n: c for n, c in zip(names, table, strict=True) if not np.isnan(c).all()}
         times = columns.pop("time") / 1000
         interval_s = usual_step(times)[0]
-        if series := tuple(_means(n, times, values, interval_s) for n, values in columns.items()):
+        if series := tuple(
+            stored_means(n, times, values, interval_s) for n, values in columns.items()
+        ):
             yield Part(
                 source, device or "unnamed", series, len(times), options.zone, (NO_COVERAGE,)
             )

@@ -1,0 +1,78 @@
+"""Delimited text as cells, with a row for every line below the header."""
+
+import csv
+import io
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from airsill.core.errors import InputError
+from airsill_trainer.datasets.exports import Export
+from airsill_trainer.datasets.layout import HEAD_CHARACTERS, Layout, find_layout
+from airsill_trainer.datasets.records import FileOptions
+from airsill_trainer.datasets.tables import SKIP_ADVICE, check_width
+
+
+def split_cells(
+    data: bytes, export: Export, options: FileOptions, notes: list[str]
+) -> tuple[Layout, list[pa.ChunkedArray]]:
+    head = data[: 4 * HEAD_CHARACTERS].decode(errors="ignore")  # The cut may split a character.
+    layout = find_layout(head, elapsed=bool(export.start))
+    start = len(head[: layout.offset].encode())
+    check_width(len(layout.headers))
+    try:
+        return layout, _body(data, start, layout, options.skip_damaged, notes).columns
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(f"its rows cannot be split into cells: {str(error)[:200]}") from None
+
+
+def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[str]) -> pa.Table:
+    """A row per line. Rows of another width are set aside, fitted and put back in their place."""
+    names = [str(index) for index in range(layout.width)]
+    ragged: dict[int, str] = {}
+    quoted = data.find(b'"', start) >= 0
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(memoryview(data)[start:]),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside,
+            newlines_in_values=quoted,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )  # fmt: skip
+    rows, width = len(table) + len(ragged), len(layout.headers)
+    if quoted and data.count(b'"', start) % 2 and rows < data.count(b"\n", start):
+        raise InputError('a quotation mark (") is never closed, so rows run together. Remove it.')
+    for index in range(layout.width, width):
+        table = table.append_column(str(index), pa.nulls(len(table), pa.string()))
+    if not ragged:
+        return table
+    if not data.endswith(b"\n") and ragged.get(rows - 1, "")[:1].isdigit():
+        notes.append(f"Line {layout.first_line + rows - 1} breaks off, and was left out.")
+        ragged[rows - 1] = ""
+    fitted = [_fit(text, layout, row, lenient, notes) for row, text in ragged.items()]
+    extra = pa.table(list(map(list, zip(*fitted, strict=True))), schema=table.schema)
+    places = np.concatenate([np.delete(np.arange(rows), list(ragged)), list(ragged)])
+    return pa.concat_tables([table, extra]).take(np.argsort(places))
+
+
+def _fit(text: str, layout: Layout, row: int, lenient: bool, notes: list[str]) -> list[str]:
+    cells = next(csv.reader(io.StringIO(text), delimiter=layout.delimiter), [])
+    width = len(layout.headers)
+    if "".join(cells[width:]).strip() and re.search(r"^[^#].*\d.*\d", text):
+        found = f"line {layout.first_line + row} has {len(cells)} cells under {width} headers"
+        if not lenient:
+            raise InputError(
+                f'{found}: "{text[:80]}". A cell that holds the separator needs quotation marks. '
+                f"Mend the line, or {SKIP_ADVICE}."
+            )
+        notes.append(f"Left out: {found}.")
+        cells = []
+    return (cells + [""] * width)[:width]

@@ -1,0 +1,51 @@
+"""Which device each source measured, where the sources do not all say."""
+
+from collections import defaultdict
+from itertools import combinations
+
+from airsill.core.quantities import quantity
+from airsill_trainer.datasets.headers import slug
+from airsill_trainer.datasets.records import Part
+from airsill_trainer.datasets.series import disagree
+
+
+def by_device(parts: list[Part]) -> dict[str, list[Part]]:
+    """Files that name no device are one device, unless they disagree about a pollutant.
+
+    A source without pollutants, such as the weather, joins every device.
+    """
+    sensors = [part for part in parts if part.has_pollutant] or parts
+    sources = {part.source for part in sensors}
+    devices: dict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        if part.device is not None and part.source in sources:
+            devices[part.device].append(part)
+    nameless = [part for part in sensors if part.device is None]
+    together = nameless + [part for own in devices.values() for part in own]
+    if nameless and len(devices) <= 1 and not _any_rivals(together):
+        devices[next(iter(devices), nameless[0].stem)] += nameless
+    else:
+        stems = [part.stem for part in nameless]
+        for stem, part in zip(stems, nameless, strict=True):
+            devices[stem if stems.count(stem) == 1 else slug(part.source[-48:])].append(part)
+    for part in (part for part in parts if part.source not in sources):
+        stations = [p.device for p in parts if p.source == part.source]
+        if part.device not in devices and len(stations) > 1:
+            devices[part.device or part.stem].append(part)
+            continue
+        for device in [part.device] if part.device in devices else list(devices):
+            devices[device].append(part)
+    return devices
+
+
+def _any_rivals(parts: list[Part]) -> bool:
+    by_name = defaultdict(list)
+    for part in parts:
+        for series in part.series:
+            by_name[series.name].append((part.source, series))
+    return any(
+        source != other_source and disagree(series, other)
+        for name, found in by_name.items()
+        if quantity(name).pollutant
+        for (source, series), (other_source, other) in combinations(found, 2)
+    )

@@ -1,0 +1,116 @@
+"""A file as a table of text: CSV and TSV (also gzipped), xlsx or Parquet."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from airsill.core.errors import InputError
+from airsill_trainer.datasets.arrays import equals, only
+from airsill_trainer.datasets.delimited import split_cells
+from airsill_trainer.datasets.exports import Export, recognise
+from airsill_trainer.datasets.records import FileOptions
+from airsill_trainer.datasets.tables import Column, Table, check_width, distinct
+
+MAX_BYTES = 1 << 30
+SIGNATURE_BYTES = 1 << 13
+
+
+def load(path: Path, options: FileOptions, notes: list[str]) -> Table:
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return _parquet(path)
+    if suffix in (".xls", ".ods", ".zip", ".json", ".jsonl"):
+        raise InputError(f"{suffix} files cannot be read. Give CSV, TSV, xlsx or Parquet.")
+    if suffix in (".xlsx", ".xlsm"):
+        from airsill_trainer.datasets.workbooks import sheet_as_csv
+
+        text = sheet_as_csv(path, options.sheet, MAX_BYTES)
+        data, export = text.encode(), recognise(text[:SIGNATURE_BYTES])
+    else:
+        data, export = _utf8(_bytes(path), options.encoding)
+    data = _tidy(data, export)
+    layout, cells = split_cells(data, export, options, notes)
+    del data  # As large as the file, like the cells and like the columns that are made of them.
+    lines = layout.first_line + np.arange(len(cells[0]))
+    parts = zip(distinct(layout.headers), layout.units, strict=True)
+    columns = [Column(header, unit, _trim(cells.pop(0)), lines) for header, unit in parts]
+    return Table(columns, export, layout.title, layout.delimiter)
+
+
+def _bytes(path: Path) -> bytes:
+    too_large = InputError(
+        f"it holds more than {MAX_BYTES >> 20} MiB. Split it into several files."
+    )
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            data = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"it is not a whole gzip file: {error}.") from None
+    if len(data) > MAX_BYTES:
+        raise too_large
+    return data
+
+
+def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, Export]:
+    advice = "Name its encoding, as in --encoding cp1252 (Windows) or --encoding utf-16."
+    try:
+        export = recognise(data[:SIGNATURE_BYTES].decode(encoding or "utf-8", "replace"))
+        text = data.decode(encoding or export.encoding or "utf-8")
+    except LookupError:
+        raise InputError(f'"{encoding}" is not an encoding. {advice}') from None
+    except UnicodeError as error:
+        raise InputError(f"it is not {encoding or 'UTF-8'} text ({error}). {advice}") from None
+    if text.count("\0", 0, 100) > 20:
+        raise InputError(f"it is not {encoding or 'UTF-8'} text. {advice}")
+    del data
+    text = text.removeprefix("\ufeff")
+    return text.encode(), export
+
+
+def _tidy(data: bytes, export: Export) -> bytes:
+    if b"\r" in data:
+        data = re.sub(b"\r+\n?", b"\n", data.replace(b"\r\n", b"\n"))
+    return re.sub(export.strip.encode(), b"", data) if export.strip else data
+
+
+def _parquet(path: Path) -> Table:
+    from pyarrow import parquet
+
+    try:
+        with path.open("rb") as file:
+            table = parquet.ParquetFile(file).read()
+        check_width(table.num_columns)
+        lines = 1 + np.arange(len(table))
+        columns = [
+            Column(header, "", _trim(_as_text(cells)), lines)
+            for header, cells in zip(distinct(table.column_names), table.columns, strict=True)
+            if not pa.types.is_nested(cells.type)
+        ]
+    except pa.ArrowException as error:
+        raise InputError(f"it cannot be read as Parquet: {error}") from None
+    return Table(columns, recognise(",".join(table.column_names)))
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    return cells.cast(pa.string())
+
+
+def _trim(chunks: pa.ChunkedArray) -> pa.Array:
+    cells = pa.concat_arrays(chunks.chunks) if chunks.num_chunks else pa.nulls(0, pa.string())
+    # Most columns hold only ASCII that sorts after the apostrophe, and so need no trimming.
+    if np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= ord("'"):
+        # The apostrophe is a spreadsheet's mark of a number kept as text.
+        cells = pc.utf8_trim(cells, " \t\n\0\"'\xa0\u202f\u200b\ufeff\x1a")
+    return only(~equals(cells, ""), cells)
