@@ -5,7 +5,7 @@ or all at once. A reading that arrives after its interval has closed revises tha
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -18,16 +18,10 @@ from airsill.alerts.limits import Limit
 from airsill.alerts.records import Episode
 from airsill.alerts.rules import Rules
 from airsill.alerts.verdicts import ROUNDING, Figures, Judge
-from airsill.core.averaging import (
-    ROWS_PER_STEP,
-    join,
-    names_of,
-    settle,
-    value_at,
-)
+from airsill.core.averaging import ROWS_PER_STEP, names_of, on_grid, settle, value_at
 from airsill.core.flatline import flag_flat_lines
 from airsill.core.history import History
-from airsill.core.intervals import Intervals, gaps
+from airsill.core.intervals import Intervals
 from airsill.core.records import Bools
 from airsill.core.stamps import REVISABLE_S
 from airsill.core.streams import Stream
@@ -37,6 +31,8 @@ class Step(Struct, frozen=True):
     """What a stretch of newly closed or revised intervals gave."""
 
     intervals: Intervals
+    # The intervals in which the device's own sensors sent anything.
+    awake: Bools
     figures: Figures
     episodes: list[Episode]
 
@@ -64,15 +60,31 @@ class Monitor:
         self.allowance_s: dict[str, float] = {}
         # Per device and rule: ids that the next episodes have already been announced under.
         self.announced: dict[tuple[str, str], list[str]] = {}
-        self.remember(gaps(0.0, rules.interval_s, 0, ()))
+        # While a device is silent, its history waits with it, and can grow to twice its length.
+        span_s = 2 * (self.history_s + REVISABLE_S)
+        self.history = History(rules.interval_s, span_s, {x.quantity for x in rules.limits})
+        self.judge = Judge(rules, self.history)
 
     def look_back(self, seconds: float) -> None:
         """Keep at least this much history from now on."""
         self.history_s = max(self.history_s, -self.boundary(-seconds))
 
-    def remember(self, grid: Intervals) -> None:
-        """Take `grid` as the history."""
-        self._use(History(grid, {limit.quantity for limit in self.rules.limits}))
+    def restore(self, pieces: Iterable[Intervals]) -> None:
+        """Take up the stored intervals that go with `state`, in the order written."""
+        state, history, interval_s = self.state, self.history, self.rules.interval_s
+        state.closed = end = self.boundary(state.closed)
+        start = self.boundary(min(end, max(state.measured, end - self.history_s)))
+        start -= self.history_s + REVISABLE_S
+        history.cover(end, end, tuple(state.since))
+        first = end
+        for piece in on_grid(pieces, interval_s):
+            history.put(piece.between(start, end))
+            first = max(start, min(first, self.boundary(piece.start)))
+        if state.since and first > min(state.since.values()) + interval_s:
+            state.revisable = min(end, max(state.revisable, first + self.history_s))
+        history.cover(first, end)
+        history.total(first, end)
+        self.judge = Judge(self.rules, history)
 
     @property
     def firing(self) -> dict[str, Episode]:
@@ -108,8 +120,7 @@ class Monitor:
             end = min(until, start + rows * self.rules.interval_s)
             self._make_room(start, end, heard, names_of(streams) + (stored.names if stored else ()))
             if stored is not None:
-                grid = self.history.grid
-                self.remember(join([grid, stored.between(start, end)], grid.start, grid.end))
+                self.history.put(stored.between(start, end))
             part = self.history.grid.between(start, end)
             settle(streams, part)
             step = self._close(part, heard)
@@ -154,10 +165,7 @@ class Monitor:
         state.since = {name: time + rows_s for name, time in state.since.items()}
         state.closed, state.measured = state.closed + rows_s, state.measured + rows_s
         state.revisable += rows_s
-        self.remember(structs.replace(self.history.grid, start=self.history.grid.start + rows_s))
-
-    def _use(self, history: History) -> None:
-        self.history, self.judge = history, Judge(self.rules, history)
+        self.history.shift(rows_s)
 
     def _next_start(self) -> float:
         """The first interval to close, passing over any stretch in which all windows are empty."""
@@ -180,15 +188,17 @@ class Monitor:
             first = min(start, max(grid.start, needed)) if state.since else start
         if len(grid) and first > grid.start:
             state.revisable = min(start, first + self.history_s)
-        spare_s = self.boundary((end - first) / 16) + 64 * grid.interval_s
+        spare_s = self.boundary((end - first) / 64) + 32 * grid.interval_s
         last = max(end + spare_s, grid.end if len(grid) else end)
-        self._use(self.history.moved(first, last, names))
+        self.history.cover(first, last, names)
+        if self.history.grid.names != grid.names:
+            self.judge = Judge(self.rules, self.history)
 
     def _close(self, part: Intervals, heard: float) -> Step:
         history, first = self.history, self.history.row(part.start)
         flag_flat_lines(history.grid, first, first + len(part), history.columns)
-        history.total(part)
-        self._note_measured(part)
+        history.total(part.start, part.end)
+        self._note_measured(part, awake := self.awake(part))
         figures, firing, events = self.judge.figures(part), self.firing, []
         for column, exceeded in enumerate(figures.exceeded.max(axis=0).tolist()):
             if (exceeded or self.judge.keys[column] in firing) and figures.limits[column].alerts:
@@ -206,15 +216,15 @@ class Monitor:
         ):
             events += self.follow(about.rule, evidence, partial(about.at, self.device, evidence))
         events.sort(key=lambda episode: episode.end or episode.start)
-        return Step(part, figures, events)
+        return Step(part.copy(), awake, figures, events)
 
-    def _note_measured(self, part: Intervals) -> None:
+    def _note_measured(self, part: Intervals, awake: Bools) -> None:
         state = self.state
         if len(state.since) < len(part.names):
             for name, sent in zip(part.names, part.sent.T, strict=True):
                 if sent.any():
                     state.since.setdefault(name, float(part.times[sent.argmax()]))
-        if len(rows := np.flatnonzero(self.awake(part))):
+        if len(rows := np.flatnonzero(awake)):
             state.measured = max(state.measured, part.start + int(rows[-1] + 1) * part.interval_s)
 
     def awake(self, part: Intervals) -> Bools:

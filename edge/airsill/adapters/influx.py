@@ -10,7 +10,7 @@ from typing import Any
 from airsill.adapters.courier import Refusals, Unavailable
 from airsill.adapters.database import compress, expand
 from airsill.adapters.store import Parcel
-from airsill.config import Influx, secret
+from airsill.config import Influx
 from airsill.core.errors import InputError
 
 MAX_LINES = 5000
@@ -25,8 +25,8 @@ class Writer:
     def __init__(self, settings: Influx) -> None:
         self._settings = settings
         self._headers: dict[str, str] = {}
-        password = secret(settings.password_env, settings.password_file) or ""
-        token = secret(settings.token_env, settings.token_file) or ""
+        password = settings.secret("password") or ""
+        token = settings.secret("token") or ""
         if not (token.isascii() and token.isprintable()):
             raise InputError("The InfluxDB token holds a line break or another odd character.")
         self._secrets = [text for text in (password, token) if text]
@@ -118,7 +118,7 @@ class Writer:
                 raise Unavailable(" ".join(error.reason.split())) from None
         except (HTTPError, OSError) as error:
             reason = error.__cause__ or error.__context__ or error
-            raise Unavailable(f"no answer from {self._settings.url} ({reason})") from None
+            raise Unavailable(f"no answer from {self._settings.origin} ({reason})") from None
         text = content[:10_000].decode(errors="replace")
         for hidden in self._secrets:
             text = text.replace(hidden, "***")

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from airsill.config import Mqtt, secret
+from airsill.config import Mqtt
 from airsill.core.errors import InputError
 from airsill.core.records import Message
 
@@ -51,7 +51,7 @@ def broker_at(url: str) -> Mqtt:
 def prepare(client: Client, broker: Mqtt) -> tuple[str, int]:
     """Give `client` the login and certificates, and return the host and port to connect to."""
     url = urlsplit(broker.url)
-    password = secret(broker.password_env, broker.password_file)
+    password = broker.secret("password")
     if password and not broker.username:
         raise InputError("There is an MQTT password but no user name. Set both.")
     client.username_pw_set(broker.username, password)

@@ -10,7 +10,7 @@ from airsill.adapters.courier import Refusals, Unavailable
 from airsill.adapters.database import expand
 from airsill.adapters.store import Parcel
 from airsill.alerts.records import Episode
-from airsill.config import Notify, secret
+from airsill.config import Notify
 from airsill.core.errors import InputError
 
 # What waited through an outage goes out as one message, up to so many alerts.
@@ -26,7 +26,7 @@ class Notifier:
         logging.getLogger("apprise").disabled = True
         self._least, self._zone = SEVERITIES.index(settings.severity), zone
         self._service = apprise.Apprise()
-        if not self._service.add(settings.url or secret(settings.url_env, settings.url_file) or ""):
+        if not self._service.add(settings.url or settings.secret("url") or ""):
             raise InputError(
                 f"{name}: Apprise does not understand this URL. Write it like "
                 "mailtos://user:password@example.org or jsons://example.org/hook."

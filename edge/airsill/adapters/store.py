@@ -114,8 +114,11 @@ class Store:
         for device, state in states.items():
             self._do("REPLACE INTO devices VALUES (?, ?)", device, compress(state, quick=True))
 
-    def states(self, history_s: float) -> Iterator[tuple[str, bytes, list[Intervals]]]:
-        """Each device's state, and its last `history_s` of intervals in the order written."""
+    def states(self, history_s: float) -> Iterator[tuple[str, bytes, Iterator[Intervals]]]:
+        """Each device's state, and its last `history_s` of intervals in the order written.
+
+        The intervals are read on demand, so use them up before asking for the next device.
+        """
         # From the last piece written, which is not the latest in time if the clock stepped back.
         last = "SELECT max(+id) FROM intervals WHERE device = ?1"
         recent = f"device = ?1 AND time >= (SELECT time FROM intervals WHERE id = ({last})) - ?2"
@@ -123,7 +126,7 @@ class Store:
         states = dict(row for db in stores for row in db.execute("SELECT * FROM devices"))
         for device, state in states.items():
             pieces = (row for db in stores for row in stored.pieces(db, recent, device, history_s))
-            yield device, expand(state), [piece for _, _, piece in pieces]
+            yield device, expand(state), (piece for _, _, piece in pieces)
 
     def add_intervals(self, pieces: Sequence[tuple[str, Intervals]]) -> None:
         by_device: dict[str, list[Intervals]] = defaultdict(list)

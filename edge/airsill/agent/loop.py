@@ -22,6 +22,7 @@ from airsill.agent.status import Link, Status, in_order
 from airsill.alerts.records import Episode
 from airsill.config import Settings
 from airsill.core.durations import iso
+from airsill.core.history import History
 from airsill.core.intervals import Intervals
 from airsill.models.lineup import Models
 from airsill.pipeline import Pipeline
@@ -86,9 +87,13 @@ class Agent:
         return self._system.monotonic() - self._kept_house
 
     def intervals(self, device: str) -> Intervals | None:
-        """The last day or more, for any thread to display. A row may be revised meanwhile."""
+        found = self.history(device)
+        return found and found.copy(found.grid.start, found.grid.end, found.grid.names)
+
+    def history(self, device: str) -> History | None:
+        """The last day or more, which any thread may `copy` from."""
         found = self._recorder.pipeline.devices.get(device)
-        return found.monitor.history.grid if found else None
+        return found.monitor.history if found else None
 
     def turn(self) -> None:
         session, recorder, schedule = self._session, self._recorder, self._schedule

@@ -46,7 +46,7 @@ class Schedule:
         return (
             now >= self.stepped + min(1.0, self._rest_s)
             or self._recorder.unsaved >= BATCH
-            or any(device.urgent for device in devices)
+            or any(device.pace.urgent for device in devices)
         )
 
     def journal_is_due(self, now: float, *, flood: bool) -> bool:

@@ -42,17 +42,18 @@ class Figures(Struct, frozen=True):
 
     def result(self, device: str, row: int, column: int) -> Result:
         limit, at = self.limits[column], (row, column)
+        coverage = self.coverage.item(at)
         mean, lower_bound, value = (
-            round(float(figure[at]), 9) if self.coverage[at] else None
+            round(figure.item(at), 9) if coverage else None
             for figure in (self.mean, self.lower_bound, self.value)
         )
         return Result(
             device=device, guideline=limit.guideline, quantity=limit.quantity, kind=limit.kind,
             window=limit.window, limit=limit.value, unit=limit.unit, edition=limit.edition,
             value=value, mean=mean, lower_bound=lower_bound,
-            coverage=round(float(self.coverage[at]), 9), saturated=bool(self.saturated[at]),
-            verdict=VERDICTS[int(self.within[at]) + 2 * int(self.exceeded[at])],
-            start=float(self.start[at]), end=float(self.end[at]),
+            coverage=round(coverage, 9), saturated=self.saturated.item(at),
+            verdict=VERDICTS[self.within.item(at) + 2 * self.exceeded.item(at)],
+            start=self.start.item(at), end=self.end.item(at),
         )  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """From readings to intervals, and from intervals to longer ones."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -168,20 +168,29 @@ def join(
     """The pieces on one grid, that of the last. A later piece replaces an earlier one."""
     pieces = list(pieces)
     interval_s = pieces[-1].interval_s
-    if any(piece.interval_s != interval_s for piece in pieces):
-        alike = groupby(pieces, lambda piece: piece.interval_s)
-        pieces = [regrid(join(group), interval_s) for _, group in alike]
+    pieces = list(on_grid(pieces, interval_s))
     start = min(piece.start for piece in pieces) if start is None else start
     end = max(piece.end for piece in pieces) if end is None else end
     names = tuple(dict.fromkeys((*names, *(name for piece in pieces for name in piece.names))))
     whole = gaps(start, interval_s, round((end - start) / interval_s), names)
     for piece in pieces:
-        if len(piece := piece.between(start, end)):
-            first = round((piece.start - start) / interval_s)
-            columns = slice(None) if piece.names == names else [names.index(n) for n in piece.names]
-            for array, part in zip(whole.arrays, piece.arrays, strict=True):
-                array[first : first + len(piece), columns] = part
+        paste(piece.between(start, end), whole)
     return whole
+
+
+def paste(piece: Intervals, grid: Intervals) -> None:
+    """Write `piece` into a grid that has its times and names."""
+    if len(piece):
+        first, names = round((piece.start - grid.start) / grid.interval_s), grid.names
+        columns = slice(None) if piece.names == names else [names.index(n) for n in piece.names]
+        for array, part in zip(grid.arrays, piece.arrays, strict=True):
+            array[first : first + len(piece), columns] = part
+
+
+def on_grid(pieces: Iterable[Intervals], interval_s: float) -> Iterator[Intervals]:
+    """The pieces in their order. Successive ones of another interval are joined and regridded."""
+    for own_s, alike in groupby(pieces, lambda piece: piece.interval_s):
+        yield from alike if own_s == interval_s else [regrid(join(alike), interval_s)]
 
 
 def regrid(piece: Intervals, interval_s: float) -> Intervals:

@@ -1,7 +1,8 @@
 """Time-weighted means on a regular grid of intervals, `[start, end)` in UTC."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ FROZEN = 4  # flat, on a sensor that varied before: it cannot show that the air 
 COARSE = 8  # from a mean over more than 15 minutes, in which a short peak could hide
 DAILY = 16  # from a mean over more than an hour
 FAILED = 32  # the sensor sent something that could not be used
+# What each of `Intervals.arrays` holds where nothing was measured.
+GAP = (math.nan, 0.0, math.nan, np.int8(0))
 
 
 class Intervals(Struct, frozen=True):
@@ -67,6 +70,12 @@ class Intervals(Struct, frozen=True):
             self.mean.copy(), self.coverage.copy(), self.peak.copy(), self.flags.copy(),
         )  # fmt: skip
 
+    def only(self, names: Collection[str]) -> "Intervals":
+        """A copy of those of `names` that it has."""
+        wanted = [name in names for name in self.names]
+        arrays = (array[:, wanted] for array in self.arrays)
+        return Intervals(self.start, self.interval_s, tuple(compress(self.names, wanted)), *arrays)
+
     def rows(self, first: int, stop: int) -> "Intervals":
         """A view of rows `first` up to `stop`."""
         part = slice(first, stop)
@@ -84,8 +93,5 @@ class Intervals(Struct, frozen=True):
 
 def gaps(start: float, interval_s: float, rows: int, names: Sequence[str]) -> Intervals:
     """Intervals in which nothing was measured."""
-    shape = (rows, len(names))
-    return Intervals(
-        start, interval_s, tuple(names),
-        np.full(shape, np.nan), np.zeros(shape), np.full(shape, np.nan), np.zeros(shape, np.int8),
-    )  # fmt: skip
+    arrays: list[Any] = [np.full((rows, len(names)), gap) for gap in GAP]
+    return Intervals(start, interval_s, tuple(names), *arrays)

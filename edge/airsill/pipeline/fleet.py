@@ -21,7 +21,7 @@ from airsill.formats.decoder import Decoder
 from airsill.models import Models
 from airsill.pipeline.device import MAX_OUTPUT_BYTES, Device, DeviceState
 from airsill.pipeline.output import Output
-from airsill.pipeline.views import DeviceView, view
+from airsill.pipeline.views import DeviceView, Viewer
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ class Pipeline:
         self.clock_trusted = True
         self.booted = math.inf
         self._output = Output()
+        self._viewers: dict[str, Viewer] = {}
         self._shared: dict[str, Reading] = {}
         self._announced: dict[tuple[str, str], list[str]] = {}
         self._complaints: Counter[float] = Counter()
@@ -107,7 +108,7 @@ class Pipeline:
             self._listened_s += max(0.0, now - self._now)
         self._now, self._listening = now, listening
         for device in self._heard:
-            device.heard_s = self._listened_s
+            device.pace.heard_s = self._listened_s
         self._heard.clear()
         self._close(FLEET_SLACK_S if len(self.devices) >= FLEET else 0.0)
 
@@ -122,7 +123,7 @@ class Pipeline:
 
     def snapshot(self) -> dict[str, bytes]:
         """The state of each device that has changed. It goes with the `take` just before."""
-        changed = [device for device in self.devices.values() if device.changed or device.queued]
+        changed = [one for one in self.devices.values() if one.changed or one.pace.queued]
         for device in changed:
             device.changed, device.state.models = False, self._models.snapshot(device.name)
         return {device.name: pack(device.state) for device in changed}
@@ -152,11 +153,11 @@ class Pipeline:
 
     def views(self) -> list[DeviceView]:
         """Each device as of the last step."""
-        return [view(device, self._now, self._listened_s) for device in self.devices.values()]
+        return [viewer.view(self._now, self._listened_s) for viewer in self._viewers.values()]
 
     def _close(self, slack_s: float) -> None:
         for device in self.devices.values():
-            if device.is_due(self._listened_s, slack_s) and not self.full:
+            if device.pace.is_due(self._listened_s, slack_s) and not self.full:
                 device.step(self._listened_s, self._output, self.counts)
 
     def _accept(self, reading: Reading, message: Message) -> bool:
@@ -171,13 +172,13 @@ class Pipeline:
         accept = device.intake.accept
         if not accept(reading, message.received, device.streams, self.counts, self.clock_trusted):
             return False
-        device.queued, device.retained = True, message.retained
+        device.pace.queued, device.retained = True, message.retained
         self._heard.add(device)
         for name, ceiling, rule in self._ceilings:
             if name in values:
                 gain, offset = spec.calibration.get(name, (1.0, 0.0))
                 if gain * values[name] + offset > ceiling and rule not in device.monitor.firing:
-                    device.urgent = True
+                    device.pace.urgent = True
         return True
 
     def _share(self, reading: Reading, received: float) -> bool:
@@ -188,7 +189,7 @@ class Pipeline:
             return False
         for device in self.devices.values():
             device.intake.share(reading)
-            device.queued = True
+            device.pace.queued = True
         self._shared[reading.sensor] = reading
         return True
 
@@ -204,7 +205,8 @@ class Pipeline:
 
     def _add(self, name: str, state: DeviceState) -> Device:
         device = self.devices[name] = Device(name, self._rules, self._models, self._uploads, state)
-        device.heard_s, device.monitor.announced = self._listened_s, self._announced
+        device.pace.heard_s, device.monitor.announced = self._listened_s, self._announced
+        self._viewers[name] = Viewer(device)
         return device
 
     def _redated(self, reading: Reading, received: float, error_s: float) -> Reading:

@@ -10,14 +10,18 @@ from airsill.alerts.limits import Limit
 from airsill.alerts.records import Episode
 from airsill.alerts.rules import Rules
 from airsill.alerts.verdicts import VERDICTS, Figures
+from airsill.core.derived import adjustments
 from airsill.core.durations import format_duration
 from airsill.core.history import History
+from airsill.core.intake import Intake
 from airsill.core.intervals import Intervals
 from airsill.core.periods import DAY_S, HOUR_S
 from airsill.core.predictions import Prediction
 from airsill.core.quantities import quantity
 from airsill.core.records import Block, Bools, Floats, Ints
 from airsill.formats.lines import Fields, field_set, line, series, table
+from airsill.monitor import Monitor, Step
+from airsill.pipeline.output import Output
 
 WINDOWS_S = (900.0, HOUR_S, 8 * HOUR_S, DAY_S)
 # Windows are judged at every interval, but change too slowly to be worth uploading as often.
@@ -40,12 +44,26 @@ class Points:
             head = self._sensors[block.sensor] = series("reading", tags)
         return table([head] * len(block.times), block.names, block.values, block.times)
 
+    def write(self, step: Step, monitor: Monitor, intake: Intake, output: Output) -> None:
+        """All that a step gives, but for its alerts and its models' predictions."""
+        history, rules, streams = monitor.history, monitor.rules, monitor.state.streams
+        heard = [(streams[name], inlet) for name, inlet in intake.inlets.items() if name in streams]
+        adjusted = "; ".join(
+            word for s, inlet in heard for word in adjustments(s.names, inlet.spec)
+        )
+        output.write("air", self.air(step.intervals, step.awake, adjusted))
+        means_s = min((inlet.duration_s for inlet in intake.inlets.values()), default=0)
+        output.write("exposure", self._exposure(history, step.figures, means_s))
+        output.write("prediction", self._ventilation(history, rules, step.figures))
+        if any(limit.guideline == "us-epa" for limit in rules.limits):
+            output.write("exposure", self._aqi(history.grid, step.intervals))
+
     def air(self, part: Intervals, awake: Bools, adjusted: str) -> bytes:
         head = self._air + (field_set({"adjusted": adjusted}) + b"," if adjusted else b"")
         times = part.times[awake]
         return table([head] * len(times), part.names, part.mean[awake].round(9), times)
 
-    def exposure(self, history: History, figures: Figures, means_s: float) -> bytes:
+    def _exposure(self, history: History, figures: Figures, means_s: float) -> bytes:
         """The standard windows and each limit's verdict, stamped at the end of the window.
 
         A device that sends only means of `means_s` has no more to say between their ends.
@@ -111,14 +129,14 @@ class Points:
     def _tags(self, name: str, window: str) -> dict[str, str]:
         return {"device": self.device, "quantity": name, "window": window}
 
-    def ventilation(self, history: History, rules: Rules, figures: Figures) -> bytes:
+    def _ventilation(self, history: History, rules: Rules, figures: Figures) -> bytes:
         ends = figures.times[figures.times % EXPOSURE_EVERY_S == 0]
         if not len(ends) or not (estimates := ventilation_figures(history, rules, ends)):
             return b""
         values = np.array(list(estimates.values())).T.round(4)
         return table([self._balance] * len(ends), tuple(estimates), values, ends)
 
-    def aqi(self, grid: Intervals, part: Intervals) -> bytes:
+    def _aqi(self, grid: Intervals, part: Intervals) -> bytes:
         """The US AQI of each hour that ends in `part`."""
         end = math.floor(part.end / HOUR_S) * HOUR_S
         if end <= part.start:

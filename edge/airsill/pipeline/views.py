@@ -1,6 +1,8 @@
 """How a device's air is now, for a display. Nothing stale reads as clean."""
 
 import math
+import operator
+from functools import reduce
 
 import numpy as np
 from msgspec import Struct, structs
@@ -48,30 +50,62 @@ class DeviceView(Struct, frozen=True, kw_only=True):
     ventilation: dict[str, float]
 
 
-def view(device: Device, now: float, listened_s: float) -> DeviceView:
-    monitor, last_seen = device.monitor, device.intake.clock.received
-    closed = device.state.monitor.closed
+class Present(Struct, frozen=True):
+    """The part of a view that comes from the history. `flags` go with `air`."""
+
+    stale: bool
+    air: dict[str, float]
+    flags: dict[str, int]
+    results: tuple[Result, ...]
+    ventilation: dict[str, float]
+
+
+class Viewer:
+    """A display asks more often than intervals close, so their figures are worked out once."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._known: tuple[object, Present] | None = None
+
+    def view(self, now: float, listened_s: float) -> DeviceView:
+        device = self._device
+        clock, closed = device.intake.clock, device.state.monitor.closed
+        deaf = now - clock.received - (listened_s - device.pace.heard_s) > DEAF_S
+        deaf |= device.retained and clock.received - clock.latest > DEAF_S
+        basis = device.revision, closed, device.monitor.allowance_s, deaf
+        if not self._known or self._known[0] != basis:
+            self._known = basis, _present(device, deaf)
+        present = self._known[1]
+        return DeviceView(
+            device=device.name,
+            time=closed if math.isfinite(closed) else None,
+            last_seen=clock.received if math.isfinite(clock.received) else None,
+            stale=present.stale,
+            air=present.air,
+            results=present.results,
+            alerts=tuple(
+                structs.replace(one, stale=one.cause == "limit" and one.quantity not in present.air)
+                for one in device.alerts
+            ),
+            sensors=tuple(_sensor(device, name, present) for name in device.intake.inlets),
+            predictions=() if deaf else tuple(device.state.predictions.values()),
+            ventilation=present.ventilation,
+        )
+
+
+def _present(device: Device, deaf: bool) -> Present:
+    monitor, closed = device.monitor, device.state.monitor.closed
     lag_s = max(monitor.allowance_s.values(), default=0.0)
     end = min(closed, monitor.history.grid.end)
     recent = monitor.history.grid.between(end - monitor.rules.interval_s - lag_s, end)
-    deaf = now - last_seen - (listened_s - device.heard_s) > DEAF_S
-    deaf |= device.retained and last_seen - device.intake.clock.latest > DEAF_S
     newest = {} if deaf else _newest_rows(recent, monitor.allowance_s)
-    air = {name: round(float(recent.column(name)[row]), 6) for name, row in newest.items()}
-    return DeviceView(
-        device=device.name,
-        time=closed if math.isfinite(closed) else None,
-        last_seen=last_seen if math.isfinite(last_seen) else None,
+    cells = {name: (row, recent.names.index(name)) for name, row in newest.items()}
+    return Present(
         stale=not newest or not monitor.awake(recent).any(),
-        air=air,
+        air={name: round(recent.mean.item(cell), 6) for name, cell in cells.items()},
+        flags={name: recent.flags.item(cell) for name, cell in cells.items()},
         results=_results(device, recent, newest) if len(recent) else (),
-        alerts=tuple(
-            structs.replace(episode, stale=episode.cause == "limit" and episode.quantity not in air)
-            for episode in device.alerts
-        ),
-        sensors=tuple(_sensor(device, name, recent, newest) for name in device.intake.inlets),
-        predictions=() if deaf else tuple(device.state.predictions.values()),
-        ventilation=_ventilation(monitor, closed) if "co2" in air else {},
+        ventilation=_ventilation(monitor, closed) if "co2" in newest else {},
     )
 
 
@@ -106,13 +140,13 @@ def _results(device: Device, recent: Intervals, newest: dict[str, int]) -> tuple
     return tuple(results)
 
 
-def _sensor(device: Device, name: str, recent: Intervals, newest: dict[str, int]) -> SensorView:
+def _sensor(device: Device, name: str, present: Present) -> SensorView:
     inlet = device.intake.inlets[name]
     names = tuple(sorted(inlet.names))
-    flags = [recent.flags[newest[n], recent.names.index(n)] for n in names if n in newest]
-    if any(Notice("silent", n, name).rule in device.monitor.firing for n in names):
+    flags, firing = [present.flags[n] for n in names if n in present.air], device.monitor.firing
+    if firing and any(Notice("silent", n, name).rule in firing for n in names):
         flags = []
-    bits = int(np.bitwise_or.reduce(flags)) if flags else 0
+    bits = reduce(operator.or_, flags, 0)
     state = "saturated" if bits & SATURATED else "stuck" if bits & FLAT else "ok"
     return SensorView(
         name=name,
