@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
+
 from airsill.core.errors import InputError
 
 FORMAT = 1
@@ -40,13 +42,17 @@ INDEXES = {
 }
 SCHEMA = [f"CREATE TABLE {name} ({body})" for name, body in TABLES.items()]
 SCHEMA += [f"CREATE INDEX {name} ON {on}" for name, on in INDEXES.items()]
+# Rows are seldom read twice, and the operating system caches the file anyway.
+SMALL_CACHE = "PRAGMA cache_size = -256"
 # SQLite's message can quote damaged text, which Python then fails to decode.
 FAILURES = sqlite3.Error, UnicodeDecodeError
 
 
 def compress(data: bytes, *, quick: bool = False) -> bytes:
     """gzip: thorough for a trickle, where bytes are dear, and quick for a flood."""
-    return zlib.compress(data, 1 if quick or len(data) > 16_384 else 6, wbits=31)
+    if quick or len(data) > 16_384:
+        return isal_zlib.compress(data, 2, wbits=31)
+    return zlib.compress(data, 6, wbits=31)
 
 
 def expand(data: bytes) -> bytes:
@@ -62,6 +68,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
     """Open or create a store for writing. Without a path it lives in memory."""
     db = sqlite3.connect(path or ":memory:", check_same_thread=False)
     try:
+        db.execute(SMALL_CACHE)
         if path:
             _check_format(db, path)
         # Small pages, because each commit writes at least one. FULL syncs each commit.
@@ -89,6 +96,7 @@ def is_sound(path: Path) -> bool:
     try:
         with closing(_read_only(path)) as db:
             version = _check_format(db, path)
+            db.execute(SMALL_CACHE)
             db.text_factory = bytes
             found = {sql for (sql,) in db.execute("SELECT sql FROM sqlite_master")}
             if version != FORMAT or not found >= {sql.encode() for sql in SCHEMA}:

@@ -4,17 +4,15 @@ import base64
 import re
 import ssl
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
 
 from airsill.adapters.courier import Refusals, Unavailable
 from airsill.adapters.database import compress, expand
+from airsill.adapters.influx_client import Client
 from airsill.adapters.store import Parcel
 from airsill.config import Influx
 from airsill.core.errors import InputError
 
 MAX_LINES = 5000
-TIMEOUT_MS = 30_000
 # Words with which a server blames points. A proxy or a wrong port can answer 400 too.
 BLAMES_POINTS = re.compile(r"partial write|pars(e|ing)|conflict|retention|line protocol", re.I)
 SAMPLE = 8
@@ -36,12 +34,13 @@ class Writer:
             login = base64.b64encode(f"{settings.username}:{password}".encode()).decode()
             self._headers["Authorization"] = f"Basic {login}"
             self._secrets.append(login)
-        self._tls = None
+        tls = None
         if settings.url.startswith("https:"):
             try:
-                self._tls = ssl.create_default_context(cafile=settings.ca_file)
+                tls = ssl.create_default_context(cafile=settings.ca_file)
             except OSError as error:
                 raise InputError(f"{settings.ca_file} is no usable PEM file: {error}") from None
+        self._client = Client(settings.url, settings.origin, tls)
 
     def send(self, parcels: Sequence[Parcel]) -> Refusals:
         """Write every line that the server will take, and return the others."""
@@ -100,33 +99,9 @@ class Writer:
         self, path: str, query: dict[str, str], body: bytes | None = None
     ) -> tuple[int, str, float]:
         """The status, the start of the answer, and the seconds that it asks us to wait."""
-        from influxdb_client.rest import ApiException
-        from urllib3.exceptions import HTTPError
-
         headers = self._headers | (GZIP_LINES if body else {})
-        try:
-            # The client's write API cannot reach 1.x before 1.8, and hides failures when batching.
-            reply = self._client.api_client.call_api(
-                path, "POST", query_params=list(query.items()), header_params=headers, body=body,
-                _preload_content=False, _return_http_data_only=True,
-            )  # fmt: skip
-            status, content, wait = reply.status, reply.data, ""
-        except ApiException as error:
-            status, content = error.status, error.body or b""
-            wait = error.headers.get("Retry-After", "") if error.headers else ""
-            if not status:
-                raise Unavailable(" ".join(error.reason.split())) from None
-        except (HTTPError, OSError) as error:
-            reason = error.__cause__ or error.__context__ or error
-            raise Unavailable(f"no answer from {self._settings.origin} ({reason})") from None
+        status, content, wait_s = self._client.post(path, query, headers, body)
         text = content[:10_000].decode(errors="replace")
         for hidden in self._secrets:
             text = text.replace(hidden, "***")
-        return status, " ".join(text.split())[:500], float(wait) if wait.isdecimal() else 0.0
-
-    @cached_property
-    def _client(self) -> Any:
-        # Imported on the courier's thread: it takes a while, and the agent's start should not.
-        from influxdb_client.client.influxdb_client import InfluxDBClient
-
-        return InfluxDBClient(self._settings.url, timeout=TIMEOUT_MS, ssl_context=self._tls)
+        return status, " ".join(text.split())[:500], wait_s

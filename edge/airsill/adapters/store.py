@@ -140,7 +140,7 @@ class Store:
                 self._do(f"DELETE FROM intervals WHERE {these[0]}", these[1])
             for run in runs(new):
                 row = next(self._ids)
-                values = row, device, run.end, len(run), compress(pack(run))
+                values = row, device, run.end, len(run), compress(pack(run), quick=True)
                 self._do("INSERT INTO intervals VALUES (?, ?, ?, ?, ?)", *values)
                 # What came before a finished piece is left alone, to keep the order of writing.
                 ids[:] = [] if merging or len(run) > LONG_PIECE else [*ids, row]

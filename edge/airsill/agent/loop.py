@@ -88,7 +88,7 @@ class Agent:
 
     def intervals(self, device: str) -> Intervals | None:
         found = self.history(device)
-        return found and found.copy(found.grid.start, found.grid.end, found.grid.names)
+        return found.copy(found.grid.start, found.grid.end, found.grid.names) if found else None
 
     def history(self, device: str) -> History | None:
         """The last day or more, which any thread may `copy` from."""

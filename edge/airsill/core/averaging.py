@@ -190,7 +190,10 @@ def paste(piece: Intervals, grid: Intervals) -> None:
 def on_grid(pieces: Iterable[Intervals], interval_s: float) -> Iterator[Intervals]:
     """The pieces in their order. Successive ones of another interval are joined and regridded."""
     for own_s, alike in groupby(pieces, lambda piece: piece.interval_s):
-        yield from alike if own_s == interval_s else [regrid(join(alike), interval_s)]
+        if own_s == interval_s:
+            yield from alike
+        else:
+            yield regrid(join(alike), interval_s)
 
 
 def regrid(piece: Intervals, interval_s: float) -> Intervals:

@@ -29,7 +29,7 @@ class History:
     def __init__(self, interval_s: float, span_s: float, judged: Collection[str]) -> None:
         self._usual_rows, self._judged = round(span_s / interval_s), judged
         self._moving = threading.Lock()
-        self.grid = gaps(0.0, interval_s, 0, ())
+        self.grid = self._room = gaps(0.0, interval_s, 0, ())
         self._reserve(0.0, 0, ())
 
     def cover(self, start: float, end: float, names: tuple[str, ...] = ()) -> None:
