@@ -17,19 +17,19 @@ TIMEOUT_MS = 30_000
 
 
 @contextmanager
-def _without_its_init(package: str) -> Iterator[None]:
+def _without_init(package: str) -> Iterator[None]:
     """Import a package's modules alone, and leave no half-made package for others to find."""
     spec, before = importlib.util.find_spec(package), set(sys.modules)
     assert spec
     sys.modules.setdefault(package, importlib.util.module_from_spec(spec))
     yield
     for name in sys.modules.keys() - before:
-        if name.partition(".")[0] == package:
+        if f"{name}.".startswith(f"{package}."):
             del sys.modules[name]
 
 
-# That would load some 500 modules for other jobs, which take 14 MB.
-with _without_its_init("influxdb_client"):
+# Their `__init__` files load some 500 modules for other jobs, which take 14 MB.
+with _without_init("influxdb_client"), _without_init("influxdb_client.client"):
     from influxdb_client._sync.rest import RESTClientObject
     from influxdb_client.configuration import Configuration
     from influxdb_client.rest import ApiException

@@ -49,6 +49,12 @@ class Feature(Struct, frozen=True, omit_defaults=True):
         return (self.name, self.speed) if self.speed else (self.name,)
 
 
+def sources(intervals: Intervals, names: Iterable[str]) -> Intervals:
+    """The columns that `measured` reads: `names`, and the other levels of their categories."""
+    groups = {name.partition(":")[0] for name in names}
+    return intervals.only([name for name in intervals.names if name.partition(":")[0] in groups])
+
+
 def measured(intervals: Intervals, names: Iterable[str]) -> dict[str, Floats]:
     """The means that a model may use: NaN if thinly covered, or if the sensor has frozen."""
     # Hourly means that rest at a detection limit for days look frozen, but are measurements.

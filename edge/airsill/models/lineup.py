@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from airsill.alerts.records import Episode
 from airsill.core.averaging import resample
+from airsill.core.features import sources
 from airsill.core.intervals import Intervals
 from airsill.core.predictions import Prediction
 from airsill.core.stamps import REVISABLE_S
@@ -85,7 +86,7 @@ class Models:
         start = since - (since - about.offset_s) % about.interval_s
         if start + about.interval_s > history.end:
             return [], []
-        recent = history.between(start - about.history_s, math.inf)
+        recent = sources(history.between(start - about.history_s, math.inf), about.units)
         recent = resample(recent, about.interval_s, about.offset_s)
         first = max(0, round((start - recent.start) / about.interval_s))
         if first >= len(recent):
