@@ -124,7 +124,8 @@ def test_a_replay_is_plotted_on_its_own_time_with_its_gap(site, visit):
     ticks = page.locator(".plot text").evaluate_all(
         "(all) => Object.fromEntries(all.map((e) => [e.textContent, +e.getAttribute('x')]))"
     )
-    gap = page.locator("rect.gap").last
+    # The first gap is before the replay. On a slow machine a third follows it, in silence.
+    gap = page.locator("rect.gap").nth(1)
     left, width = (float(gap.get_attribute(name)) for name in ("x", "width"))
     assert (left, left + width) == pytest.approx((ticks["14:30"], ticks["15:00"]), abs=3)
     gap.hover(force=True)

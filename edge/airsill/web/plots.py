@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from airsill.alerts.limits import Limit
-from airsill.core.averaging import join, resample
+from airsill.core.averaging import resample
+from airsill.core.history import History
 from airsill.core.intervals import FROZEN, Intervals
 from airsill.core.predictions import Prediction
 from airsill.core.quantities import quantity
@@ -25,7 +26,7 @@ COVERED = 0.75
 
 def plots(
     view: DeviceView,
-    grid: Intervals,
+    history: History,
     start: float,
     predictions: Sequence[Prediction],
     limits: Sequence[Limit],
@@ -33,7 +34,7 @@ def plots(
     """From `start` to the device's own time: a plot for each pollutant or modelled quantity."""
     names = [name for name in shown(view) if is_plotted(name, limits)]
     names = list(dict.fromkeys([*names, *(said.quantity for said in predictions)]))
-    recent = join([grid], start, view.time, names)
+    recent = history.copy(start, view.time or start, dict.fromkeys([*names, *POSITION]))
     coarse, fine = _thinned(recent, POINTS), _thinned(recent, ROUTE_POINTS)
     units = {name: shown_unit(name, limits) for name in names}
     scales = {(limit.guideline, limit.quantity, limit.unit): limit.scale for limit in limits}

@@ -96,6 +96,6 @@ class Site:
         start = (view.time or 0.0) - SPANS_S[span]
         predictions, ended = self._past.since(name, start)
         document = documents.device(view, documents.hears(status, working), ended, self._limits)
-        if view.time is not None and (grid := self._agent.intervals(name)):
-            document |= plots(view, grid, start, predictions, self._limits)
+        if view.time is not None and (history := self._agent.history(name)):
+            document |= plots(view, history, start, predictions, self._limits)
         return Reply(msgspec.json.encode(document))
