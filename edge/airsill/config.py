@@ -19,18 +19,36 @@ from airsill.core.errors import InputError
 from airsill.core.periods import parse_shift
 from airsill.core.ventilation import Cabin
 from airsill.formats.decoder import Decoder
-from airsill.formats.mapping import Source
+from airsill.formats.mapping import Source, at
 
 MAX_BYTES = 1_000_000
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z", max_length=1000)]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
+WORDINGS = {
+    r"(.*) - at `\$\.(.*)`": r"\2: \1",
+    "Object contains unknown field": "unknown setting",
+    "Object missing required field": "missing setting",
+    "Invalid enum value (.*)": r"\1 is not one of its choices",
+    "_env: Expected `str` matching.*": "_env: not a variable's name",
+}
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def secret(self, name: Literal["password", "token", "url"]) -> str | None:
-        """The text in the file `<name>_file`, or else in the variable `<name>_env`."""
-        setting = f"[{type(self).__name__.lower()}] {name}"
-        return secret(getattr(self, f"{name}_env"), getattr(self, f"{name}_file"), setting)
+        """The text in the file `<name>_file`, or else in the variable `<name>_env`.
+
+        No error repeats the name of either, which may be the secret, typed in its place.
+        """
+        variable, file = getattr(self, f"{name}_env"), getattr(self, f"{name}_file")
+        with at(f"[{type(self).__name__.lower()}] {name}_{'file' if file else 'env'}: "):
+            if file:
+                return _secret_in(file)
+            if variable and not os.environ.get(variable):
+                raise InputError(
+                    "no environment variable of that name is set. Give the variable's name, "
+                    "not its value or ${NAME}, and set it where Airsill runs."
+                )
+        return os.environ[variable] if variable else None
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -178,38 +196,29 @@ def load(path: Path | str) -> Settings:
         _ = settings.interval_s, settings.shift and parse_shift(settings.shift)
         Decoder(settings.sensors, settings.zone, settings.device)
     except (ValueError, RuntimeError) as error:  # RuntimeError: deep nesting, or an unknown ~user
-        problem = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error)).rstrip(".")
-        problem = problem.replace("Object contains unknown field", "unknown setting")
-        problem = re.sub(
-            r"(_env): Expected `str` matching.*", r"\1: not a variable's name", problem
-        )
-        problem = problem.replace("Object missing required field", "missing setting")
+        problem = _plainly(error)
         raise InputError(f"{path}: {problem}. `airsill init` writes a commented sample.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return settings
 
 
-def secret(
-    variable: str | None, file: Path | None, setting: str = "A password, token or url"
-) -> str | None:
-    # No message repeats the name of the variable or file: it may be the secret, typed in its place.
-    if file:
-        try:
-            value = file.read_text(errors="replace").strip()
-        except OSError as error:
-            raise InputError(
-                f"{setting}_file: {error.strerror}. Give the path of a readable file that holds it."
-            ) from None
-        if not value:
-            raise InputError(f"{setting}_file: the file is empty. Write the secret into it.")
-        return value
-    if variable and not os.environ.get(variable):
-        raise InputError(
-            f"{setting}_env: no environment variable of that name is set. Give the variable's "
-            "name, not its value or ${NAME}, and set it where Airsill runs."
-        )
-    return variable and os.environ[variable]
+def _plainly(error: Exception) -> str:
+    """A parser's complaint in the words of a settings file."""
+    problem = str(error)
+    for pattern, wording in WORDINGS.items():
+        problem = re.sub(pattern, wording, problem)
+    return problem.rstrip(".")
+
+
+def _secret_in(file: Path) -> str:
+    try:
+        text = file.read_text(errors="replace").strip()
+    except OSError as error:
+        raise InputError(f"{error.strerror}. Give the path of a readable file.") from None
+    if not text:
+        raise InputError("the file is empty. Write the secret into it.")
+    return text
 
 
 def _environment(variable: str) -> str:

@@ -70,6 +70,7 @@ def test_one_file_serves_a_fleet(load, monkeypatch):
         ("intervall = 3\n" + MQTT, "unknown setting `intervall`"),
         (MQTT + "port = 1", "mqtt: unknown setting `port`"),
         ('interval = "7s"\n' + MQTT, "divide an hour"),
+        ('profile = "Bus"\n' + MQTT, "profile: 'Bus' is not one of its choices"),
         ('timezone = "Mars"\n' + MQTT, "not a time zone"),
         ('shift = "early"\n' + MQTT, "not a shift"),
         ('device = "a/b"\n' + MQTT, "device name"),

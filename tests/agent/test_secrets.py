@@ -34,7 +34,7 @@ def command(airsill, tmp_path, mosquitto, monkeypatch):
     ],
 )
 def test_a_secret_in_place_of_its_variable_or_file(command, name, table, setting, value):
-    assert setting[-4:] in command(name, f'{table}{setting} = "{value}"')
+    assert f"{setting}: " in command(name, f'{table}{setting} = "{value}"')
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_it_says_what_it_understood_and_writes_nothing(airsill, tmp_path):
         ('guidelines = ["nosh"]', "", "nosh"),
         ('shift = "late"', "", "late"),
         ('[[models]]\npath = "absent"', "", "manifest.json"),
-        ("", 'username = "u"\npassword_env = "AIRSILL_UNSET"', "_env: no environment variable"),
+        ("", 'username = "u"\npassword_env = "AIRSILL_UNSET"', "[mqtt] password_env"),
     ],
 )
 def test_a_bad_setting_is_named(airsill, tmp_path, text, mqtt, message):
