@@ -21,6 +21,7 @@ def folder(tmp_path_factory):
         ("--what refused --since 2027-02-01", "do not apply"),
         ("--out site.toml", "own files"),
         ("--out state/airsill.db", "own files"),
+        ("--out state/airsill.db-wal", "own files"),
     ],
 )
 def test_a_slip_gives_a_message_and_no_empty_table(folder, airsill, options, message):

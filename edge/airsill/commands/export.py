@@ -41,7 +41,9 @@ def export(
             "--since and --until do not apply to refused, which are not stored by time."
         )
     target = Path(out).resolve()
-    if target == config.resolve() or target == settings.state_dir.resolve() / database.FILE:
+    # SQLite keeps the newest data in files whose names start as the database's does.
+    in_store = target.parent == settings.state_dir.resolve() and target.match(f"{database.FILE}*")
+    if in_store or target == config.resolve():
         raise InputError(f"--out {out} is one of the agent's own files. Name another.")
     if interval and what != "air":
         raise InputError(f"--interval averages air, not {what}.")
