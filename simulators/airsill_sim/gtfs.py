@@ -5,82 +5,108 @@ import io
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from airsill.core.errors import InputError
+from airsill.core.records import Floats
 from airsill_sim.physics.routes import Route, route
 
 MAX_TABLE_BYTES = 2_000_000_000
 MIN_LENGTH_M = 100
 
-Points = list[tuple[float, float]]
+Feed = Path | zipfile.Path
+
+
+class Row(NamedTuple):
+    """A line of a table, and where it is. A cell that it lacks is empty."""
+
+    place: str
+    cells: defaultdict[str, str]
+
+    def number(self, column: str, limit: float = 1e15) -> float:
+        with suppress(ValueError):
+            if abs(value := float(self.cells[column])) <= limit:
+                return value
+        raise ValueError(f'{self.place}: {column} is "{self.cells[column][:40]}"')
 
 
 def read_routes(path: Path) -> tuple[Route, ...]:
     """The first trip of each line in a zip file or folder: along its shape, else stop to stop."""
     try:
-        feed = path if path.is_dir() else zipfile.Path(path)
-        routes = tuple(_routes(feed))
-    except KeyError as error:
-        problem = f"{error} is needed but missing"
-    except (ValueError, TypeError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
-        problem = str(error)
-    else:
-        if routes:
+        if routes := tuple(_routes(path if path.is_dir() else zipfile.Path(path))):
             return routes
         problem = f"no trip is longer than {MIN_LENGTH_M} m"
+    # RuntimeError: a zip file with a password, or with a kind of compression that Python lacks.
+    except (ValueError, RuntimeError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+        problem = str(error)
     raise InputError(
         f"{path} is not a usable GTFS feed: {problem}. "
         "Give a zip file or folder with trips.txt, stops.txt and stop_times.txt."
     )
 
 
-def _routes(feed: Path | zipfile.Path) -> Iterator[Route]:
+def _routes(feed: Feed) -> Iterator[Route]:
     trips: dict[str, dict[str, str]] = {}
-    for trip in _table(feed, "trips"):
-        trips.setdefault(trip["route_id"], trip)
-    stops = {stop["stop_id"]: stop for stop in _table(feed, "stops")}
-    calls = _ordered(feed, "stop_times", "trip_id", "stop_sequence", trips)
-    has_shapes = (feed / "shapes.txt").exists()
-    shapes = _ordered(feed, "shapes", "shape_id", "shape_pt_sequence", trips) if has_shapes else {}
+    for row in _table(feed, "trips.txt", "route_id", "trip_id"):
+        trips.setdefault(row.cells["route_id"], row.cells)
+    stops = {stop.cells["stop_id"]: stop for stop in _table(feed, "stops.txt", "stop_id")}
+    calls = _ordered(feed, "stop_times.txt", "trip_id", "stop_sequence", trips.values())
+    shapes: dict[str, list[Row]] = defaultdict(list)
+    if (feed / "shapes.txt").exists():
+        shapes = _ordered(feed, "shapes.txt", "shape_id", "shape_pt_sequence", trips.values())
     for name, trip in trips.items():
-        called = _points([stops[call["stop_id"]] for call in calls[trip["trip_id"]]], "stop")
-        path = _points(shapes.get(trip.get("shape_id", ""), []), "shape_pt") or called
-        if path:
-            line = route(name, np.array(path), np.array(called) if called else None)
+        called = [_stop(call, stops) for call in calls[trip["trip_id"]]]
+        shape = shapes[trip["shape_id"]]
+        if shape or called:
+            path = _points(shape, "shape_pt") if shape else _points(called, "stop")
+            line = route(name, path, _points(called, "stop") if called else None)
             if line.metres[-1] > MIN_LENGTH_M:
                 yield line
 
 
+def _stop(call: Row, stops: dict[str, Row]) -> Row:
+    if (name := call.cells["stop_id"]) not in stops:
+        raise ValueError(f'{call.place}: the stop "{name[:40]}" is not in stops.txt')
+    return stops[name]
+
+
 def _ordered(
-    feed: Path | zipfile.Path, name: str, key: str, order: str, trips: dict[str, dict[str, str]]
-) -> dict[str, list[dict[str, str]]]:
+    feed: Feed, name: str, key: str, order: str, trips: Iterable[dict[str, str]]
+) -> dict[str, list[Row]]:
     """The rows of a table that belong to `trips`, by `key`. No other row is kept in memory."""
-    wanted = {trip.get(key) for trip in trips.values()}
     groups = defaultdict(list)
-    for row in sorted(
-        (r for r in _table(feed, name) if r[key] in wanted), key=lambda r: int(r[order])
-    ):
-        groups[row[key]].append(row)
+    rows = _table(feed, name, key, order, only={trip[key] for trip in trips})
+    for row in sorted(rows, key=lambda row: row.number(order)):
+        groups[row.cells[key]].append(row)
     return groups
 
 
-def _points(rows: list[dict[str, str]], prefix: str) -> Points:
-    points = [(float(row[f"{prefix}_lat"]), float(row[f"{prefix}_lon"])) for row in rows]
-    for lat, lon in points:
-        if not (abs(lat) <= 90 and abs(lon) <= 180):
-            raise ValueError(f"{prefix}_lat and {prefix}_lon hold {lat}, {lon}")
-    return points
+def _points(rows: list[Row], prefix: str) -> Floats:
+    return np.array([(r.number(f"{prefix}_lat", 90), r.number(f"{prefix}_lon", 180)) for r in rows])
 
 
-def _table(feed: Path | zipfile.Path, name: str) -> Iterator[dict[str, str]]:
-    file = feed / f"{name}.txt"
+def _table(
+    feed: Feed, name: str, *needed: str, only: Container[str] | None = None
+) -> Iterator[Row]:
+    """The rows, without spaces around their cells. `only` selects by the first needed column."""
+    file = feed / name
     if not file.exists():
-        raise KeyError(file.name)
+        raise ValueError(f"it has no {name}")
     if isinstance(file, zipfile.Path) and file.root.getinfo(file.at).file_size > MAX_TABLE_BYTES:
-        raise ValueError(f"{file.name} unpacks to over {MAX_TABLE_BYTES:,} bytes")
+        raise ValueError(f"{name} unpacks to over {MAX_TABLE_BYTES:,} bytes")
     with io.TextIOWrapper(file.open("rb"), "utf-8-sig", "replace", newline="") as text:
-        yield from csv.DictReader(text, skipinitialspace=True)
+        reader = csv.reader(text, skipinitialspace=True)
+        lines = filter(any, reader)
+        header = [cell.strip() for cell in next(lines, needed)]
+        if missing := [column for column in needed if column not in header]:
+            raise ValueError(f"the first line of {name} has no column {missing[0]} between commas")
+        key = header.index(needed[0])
+        for line in lines:
+            if only is None or (key < len(line) and line[key].strip() in only):
+                cells = defaultdict(str, zip(header, map(str.strip, line), strict=False))
+                yield Row(f"{name}, line {reader.line_num}", cells)

@@ -139,14 +139,35 @@ def test_a_feed_without_shapes_runs_from_stop_to_stop(tmp_path):
     assert line.stops_m == pytest.approx([0, 1112, 3336], abs=1)
 
 
-@pytest.mark.parametrize("latitude", ["north", "nan", "91"])
+@pytest.mark.parametrize("latitude", ["north", "nan", "91", ""])
 def test_a_feed_with_an_impossible_stop_is_refused(tmp_path, latitude):
-    with pytest.raises(InputError, match=f"not a usable GTFS feed.*{latitude}"):
+    with pytest.raises(InputError, match=f'feed: stops.txt, line 3: stop_lat is "{latitude}"'):
         read_routes(feed(tmp_path, latitude))
 
 
+def test_spaces_around_cells_and_empty_rows_change_nothing(tmp_path):
+    (plain,) = read_routes(feed(tmp_path))
+    calls = "trip_id ,stop_id ,stop_sequence\na1 ,z,10.0\n,,\na1,x ,1\na1 ,y,2"
+    (tmp_path / "stop_times.txt").write_text(calls)
+    (tmp_path / "shapes.txt").write_text("")
+    assert read_routes(tmp_path)[0].stops_m.tolist() == plain.stops_m.tolist()
+
+
+@pytest.mark.parametrize(
+    ("stops", "problem"),
+    [
+        ("stop_id;stop_lat;stop_lon\nx;10;20", "stops.txt has no column stop_id.*commas"),
+        ("stop_id,stop_lat,stop_lon\nx,10,20", 'stop_times.txt, line 4: the stop "y" is not in'),
+    ],
+)
+def test_a_broken_table_is_named(tmp_path, stops, problem):
+    (feed(tmp_path) / "stops.txt").write_text(stops)
+    with pytest.raises(InputError, match=problem):
+        read_routes(tmp_path)
+
+
 def test_what_is_no_feed_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"trips\.txt' is needed"):
+    with pytest.raises(InputError, match=r"has no trips\.txt"):
         read_routes(tmp_path)
     with pytest.raises(InputError, match="not a zip file"):
         read_routes(feed(tmp_path) / "stops.txt")
