@@ -1,6 +1,5 @@
 """A fleet's past as CSV files of means, which the trainer reads as they are."""
 
-import csv
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from airsill_sim.faults import IN_THE_AIR
 from airsill_sim.fleet import Fleet
 from airsill_sim.physics.devices import Device
 from airsill_sim.physics.instruments import EVERY
-from airsill_sim.progress import shown
+from airsill_sim.progress import count
 
 STRETCH_PERIODS = 20_000
 UNITS = {"visibility": "km", "precipitation": "mm/h", "sky_cover": "oktas"}
@@ -34,22 +33,20 @@ def write_history(fleet: Fleet, folder: Path, interval_s: float) -> None:
             f"{' and '.join(IN_THE_AIR)}."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    total = len(fleet.names) * (fleet.seconds // interval_s + 1)
-    rows = (row for d in fleet.devices() for row in _write(fleet, d, folder, interval_s))
-    for _ in shown(rows, "History", total):
-        pass
+    lines = (line for d in fleet.devices() for line in _written(fleet, d, folder, interval_s))
+    count(lines, "History", len(fleet.names) * (fleet.seconds // interval_s + 1))
 
 
-def _write(fleet: Fleet, device: Device, folder: Path, interval_s: float) -> Iterator[None]:
-    """Yields once for each line written."""
-    with (folder / f"{device.name}.csv").open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file)
+def _written(fleet: Fleet, device: Device, folder: Path, interval_s: float) -> Iterator[None]:
+    """Write one device's file, and yield once for each line."""
+    with (folder / f"{device.name}.csv").open("w", encoding="utf-8", newline="\r\n") as file:
         for index, part in enumerate(_means(fleet, device, interval_s)):
             if index == 0:
-                table.writerow(["time", *map(_heading, part.names)])
+                print("time", *map(_heading, part.names), sep=",", file=file)
                 yield
+            line = "%s" + ",%.8g" * len(part.names) + "\n"
             for time, means in zip(part.times.tolist(), part.mean.tolist(), strict=True):
-                table.writerow([iso(time), *(f"{mean:.8g}" for mean in means)])
+                file.write(line % (iso(time), *means))
                 yield
 
 

@@ -51,10 +51,11 @@ def native(sample: Sample) -> Post:
 
 
 def _rows(device: str, block: Block, delay_s: float) -> Iterator[Sample]:
+    patchy = np.isnan(block.values).any()
     for row in np.argsort(block.times, kind="stable"):
-        time, pairs = (
-            float(block.times[row]),
-            zip(block.names, block.values[row].tolist(), strict=True),
-        )
-        if values := {name: value for name, value in pairs if not math.isnan(value)}:
+        time = float(block.times[row])
+        values = dict(zip(block.names, block.values[row].tolist(), strict=True))
+        if patchy:
+            values = {name: value for name, value in values.items() if not math.isnan(value)}
+        if values:
             yield Sample(time + delay_s, device, block.sensor, time, values, block.duration_s)

@@ -50,7 +50,7 @@ def check(config: Path, listen: bool, seconds: int, topic: str, as_json: bool) -
 def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]]:
     """The settings in words. Whatever would stop the agent from starting is an InputError."""
     from airsill.core.durations import format_duration
-    from airsill.formats.survey import describe
+    from airsill.formats.description import describe
     from airsill.pipeline import Pipeline
 
     limits = settings.limits()

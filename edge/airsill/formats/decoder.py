@@ -7,7 +7,7 @@ from airsill.core.errors import InputError, PayloadError
 from airsill.core.records import Reading
 from airsill.formats.layout import NATIVE, Layout
 from airsill.formats.mapping import Source, at
-from airsill.formats.names import name_fault
+from airsill.formats.names import require_name
 from airsill.formats.paths import like
 from airsill.formats.payloads import MAX_PAYLOAD_BYTES
 from airsill.formats.route import Route, check_routing
@@ -30,8 +30,8 @@ class Decoder:
     """
 
     def __init__(self, sources: Sequence[Source], zone: tzinfo, device: str | None) -> None:
-        if device is not None and (fault := name_fault(device, "device")):
-            raise InputError(f"device: {fault}. Choose another name.")
+        if device is not None:
+            require_name("device", device, "device")
         self._zone, self._device = zone, device
         self._routes: dict[str, Route] = {}
         self.layouts: list[Layout] = []

@@ -6,7 +6,7 @@ give two devices the same name.
 
 import re
 
-from airsill.core.errors import PayloadError
+from airsill.core.errors import InputError
 from airsill.core.quantities import QUANTITIES
 
 # A mapped sensor is named after its topic, which can be long.
@@ -37,10 +37,10 @@ def name_fault(name: str, kind: str) -> str | None:
     return f"the {kind} name {name[:64]!r} {problem}"
 
 
-def checked_name(name: str, kind: str) -> str:
+def require_name(setting: str, name: str, kind: str) -> None:
+    """Refuse a bad name in a setting or option."""
     if fault := name_fault(name, kind):
-        raise PayloadError(fault)
-    return name
+        raise InputError(f"{setting}: {fault}. Choose another name.")
 
 
 def near_miss(name: str) -> str | None:

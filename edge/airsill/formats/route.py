@@ -11,7 +11,7 @@ from airsill.core.errors import InputError, PayloadError
 from airsill.core.records import Reading
 from airsill.formats import senml
 from airsill.formats.layout import Layout
-from airsill.formats.names import checked_name, name_fault
+from airsill.formats.names import name_fault, require_name
 from airsill.formats.paths import first
 from airsill.formats.payloads import (
     MAX_FIELDS,
@@ -111,7 +111,9 @@ class Route:
             sensor = self._native["sensor"] if own else self._topic
         if sent_id and sent_id != device:
             sensor = f"{sensor}/{sent_id}"
-        return device, checked_name(sensor, "sensor")
+        if fault := name_fault(sensor, "sensor"):
+            raise PayloadError(fault)
+        return device, sensor
 
     def _filled(self, template: str) -> str:
         return _PLACEHOLDER.sub(lambda found: self._places[found[1]], template)
@@ -141,8 +143,8 @@ def check_routing(layout: Layout, home: str | None) -> None:
     for setting, kind, name in names:
         if unknown := set(_PLACEHOLDER.findall(name or "")) - places:
             raise InputError(f"{setting} uses {{{min(unknown)}}}. Put that in the topic too.")
-        if name is not None and (fault := name_fault(name, kind)):
-            raise InputError(f"{setting}: {fault}. Choose another name.")
+        if name is not None:
+            require_name(setting, name, kind)
     named = source.device or source.device_from or source.shared or "device" in places
     if home is None and (source.this_device or not named):
         raise InputError(

@@ -1,16 +1,14 @@
-"""A decoder's sources in words, and a summary of what it makes of some messages."""
+"""What a decoder makes of some messages, topic by topic."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from airsill.core.durations import format_duration, iso
+from airsill.core.durations import iso
 from airsill.core.errors import PayloadError
 from airsill.core.quantities import quantity
 from airsill.core.records import INVALID, Message, Reading
-from airsill.formats.columns import Column
 from airsill.formats.decoder import Decoder, is_own
-from airsill.formats.layout import Layout
 from airsill.formats.names import near_miss
 from airsill.formats.payloads import excerpt
 from airsill.formats.topics import covers
@@ -18,47 +16,6 @@ from airsill.formats.topics import covers
 MAX_TOPICS = 200
 MAX_READINGS = 5
 CLOCK_DOUBT_S = 300
-
-
-def describe(layout: Layout) -> Iterator[str]:
-    """A line for the source, and one for each field."""
-    source, spec = layout.source, layout.spec
-    device = "the file's own" if source.this_device else source.device or source.device_from
-    facts = (
-        f"preset {source.preset}" if source.preset else f"format {layout.format}",
-        device and f"device: {device}",
-        *(f"{old} is {new}" for old, new in source.devices.items()),
-        layout.other_fields and layout.format != "value" and "any number, under its own name",
-        spec.max_hold_s and f"holds {format_duration(spec.max_hold_s)} at most",
-        spec.warm_up_s and f"warms up for {format_duration(spec.warm_up_s)}",
-        spec.humidity_correction and f"humidity correction {spec.humidity_correction}",
-        spec.on_change and "sent on change",
-        spec.shared and "applies to every device",
-    )
-    yield f"{source.topic}: {_joined(facts)}"
-    yield from (f"  {c.name}: {_field(c)}" for c in layout.columns.values() if c.paths)
-
-
-def _field(column: Column) -> str:
-    field, paths = column.field, ["/".join(path) for path in column.paths]
-    facts = (
-        f"from {' or '.join(paths[:3])}" + (f" or {len(paths) - 3} more" if paths[3:] else ""),
-        f"unit from {field.unit_from}"
-        if field.unit_from
-        else column.unit.name and f"in {column.unit.name}",
-        field.scale and f"times {field.scale:g}",
-        column.levels and f"levels {', '.join(column.levels)}",
-        field.error_codes and f"error codes {', '.join(f'{c:g}' for c in field.error_codes)}",
-        field.range and "range {:g} to {:g}".format(*field.range),
-        field.gain and f"gain {field.gain:g}",
-        field.offset and f"offset {field.offset:g}",
-        *field.provenance(),
-    )
-    return _joined(facts)
-
-
-def _joined(facts: Iterable[object]) -> str:
-    return "; ".join(str(fact) for fact in facts if fact)
 
 
 class Heard(Struct):

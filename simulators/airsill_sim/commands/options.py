@@ -5,7 +5,7 @@ import math
 import click
 
 
-def speed(text: str) -> float:
+def parse_speed(text: str) -> float:
     """Times faster than real time. "max" is infinite."""
     try:
         value = math.inf if text == "max" else float(text)

@@ -10,7 +10,7 @@ import click
 
 from airsill.core.durations import iso, parse_duration
 from airsill.core.errors import InputError
-from airsill_sim.commands import options as types
+from airsill_sim.commands.options import parse_speed
 
 if TYPE_CHECKING:
     from airsill_sim.fleet import Fleet
@@ -28,7 +28,7 @@ MAX_SECONDS = 3660 * 86400
 @click.option("--buses", type=COUNT, default=1, metavar="N", help="How many buses.")
 @click.option("--roadside", "boxes", type=COUNT, default=1, metavar="N", help="How many boxes.")
 @click.option(
-    "--speed", type=types.speed, default="1", metavar="N|max", help="Times faster than real time."
+    "--speed", type=parse_speed, default="1", metavar="N|max", help="Times faster than real time."
 )
 @click.option(
     "--duration", metavar="TIME",
@@ -72,7 +72,7 @@ def simulate(
 def _fleet(
     speed: float, usual_duration: str | None, grid_s: float, *, duration: str | None,
     start: str | None, period: str, crowding: float, gtfs: Path | None, payloads: str,
-    faults: tuple[str, ...], **counts: int,
+    faults: tuple[str, ...], buses: int, boxes: int, seed: int,
 ) -> "Fleet":  # fmt: skip
     from airsill_sim.faults import parse_fault
     from airsill_sim.fleet import Fleet
@@ -93,8 +93,7 @@ def _fleet(
         start=first - first % max(grid_s, 1), seconds=seconds, period_s=period_s,
         crowding=crowding, routes=read_routes(gtfs) if gtfs else ROUTES,
         payloads=tuple(name.strip() for name in payloads.split(",")),
-        faults=tuple(map(parse_fault, faults)),
-        buses=counts["buses"], boxes=counts["boxes"], seed=counts["seed"],
+        faults=tuple(map(parse_fault, faults)), buses=buses, boxes=boxes, seed=seed,
     )  # fmt: skip
 
 
@@ -113,7 +112,7 @@ def _instant(text: str) -> float:
 def _publish(fleet: "Fleet", url: str, speed: float) -> None:
     from airsill.adapters.mqtt import broker_at
     from airsill_sim.firmware import FIRMWARE, posts
-    from airsill_sim.progress import shown
+    from airsill_sim.progress import count
     from airsill_sim.sending import send
 
     unstamped = [name for name in fleet.payloads if name in FIRMWARE and not FIRMWARE[name].stamped]
@@ -126,8 +125,8 @@ def _publish(fleet: "Fleet", url: str, speed: float) -> None:
     click.echo(f"Simulated data from {iso(fleet.start)}. Ctrl-C stops it.", err=True)
     stream = (post for sample in fleet.samples() for post in posts(sample))
     try:
-        count = sum(1 for _ in shown(send(stream, broker, speed), "Messages"))
+        sent = count(send(stream, broker, speed), "Messages")
     except KeyboardInterrupt:
         click.echo("Stopped.")
     else:
-        click.echo(f"The broker acknowledged {count:,} simulated messages.")
+        click.echo(f"The broker acknowledged {sent:,} simulated messages.")

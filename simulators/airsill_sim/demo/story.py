@@ -25,7 +25,7 @@ from airsill_sim.demo.view import board, screen, story
 from airsill_sim.faults import Fault
 from airsill_sim.fleet import Fleet
 from airsill_sim.physics.devices import START
-from airsill_sim.progress import shown
+from airsill_sim.progress import count
 from airsill_sim.samples import native
 from airsill_sim.sending import send
 
@@ -98,10 +98,10 @@ def play(folder: Path, console: Console, *, headless: bool) -> None:
 
 def _headless(watched: Watched, broker: Mqtt, console: Console, footer: str) -> None:
     console.print(footer)
-    count = sum(1 for _ in shown(watched.publish(broker, STORY_S, math.inf), "Messages"))
+    sent = count(watched.publish(broker, STORY_S, math.inf), "Messages")
     watched.wait_until(
-        lambda: watched.agent.status.ledger["used"] >= count,
-        f"The agent did not use all {count:,} messages.",
+        lambda: watched.agent.status.ledger["used"] >= sent,
+        f"The agent did not use all {sent:,} messages.",
     )
     watched.wait_until(watched.has_cleared, f"No alert was raised and cleared on {CROWDED}.")
     console.print(*story(watched.events), sep="\n")
