@@ -178,3 +178,11 @@ def test_a_failure_on_the_couriers_thread_is_raised_on_the_callers(store):
 def test_a_server_that_is_down_is_no_refusal(tmp_path):
     with pytest.raises(Unavailable, match="no answer from"):
         send(Influx(tmp_path), GOOD)
+
+
+def test_a_key_in_a_proxys_path_is_hidden_in_an_echo():
+    with StandIn(lambda lines: (404, "Cannot POST /s3cret/write", {})) as server:
+        server.url += "/s3cret/"
+        with pytest.raises(Unavailable, match=r"POST \*\*\*/write$"):
+            send(server, GOOD)
+    assert server.requests[0][0].startswith("/s3cret/write?")

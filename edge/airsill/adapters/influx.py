@@ -4,10 +4,10 @@ import base64
 import re
 import ssl
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from airsill.adapters.courier import Refusals, Unavailable
 from airsill.adapters.database import compress, expand
-from airsill.adapters.influx_client import Client
 from airsill.adapters.store import Parcel
 from airsill.config import Influx
 from airsill.core.errors import InputError
@@ -21,13 +21,17 @@ GZIP_LINES = {"Content-Type": "text/plain; charset=utf-8", "Content-Encoding": "
 
 class Writer:
     def __init__(self, settings: Influx) -> None:
+        from airsill.adapters.influx_client import Client  # An agent may have no InfluxDB.
+
         self._settings = settings
         self._headers: dict[str, str] = {}
         password = settings.secret("password") or ""
         token = settings.secret("token") or ""
         if not (token.isascii() and token.isprintable()):
             raise InputError("The InfluxDB token holds a line break or another odd character.")
-        self._secrets = [text for text in (password, token) if text]
+        # A proxy's path may hold a key, and its answers may repeat the path.
+        path = urlsplit(settings.url).path.rstrip("/")
+        self._secrets = [text for text in (password, token, path) if text]
         if token:
             self._headers["Authorization"] = f"Token {token}"
         elif settings.username:
