@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from airsill.alerts import exceedances, notices
 from airsill.alerts.advice import advised
-from airsill.alerts.episodes import Evidence, Watch
+from airsill.alerts.episodes import Evidence, Watch, episode_id
 from airsill.alerts.limits import Limit
 from airsill.alerts.records import Episode
 from airsill.alerts.rules import Rules
@@ -48,6 +48,8 @@ class MonitorState(Struct):
     measured: float = -math.inf
     # Windows before this time would reach into forgotten intervals.
     revisable: float = -math.inf
+    # How often the clock was set back. Times then come again, but episode ids must not.
+    setbacks: int = 0
 
 
 class Monitor:
@@ -164,7 +166,7 @@ class Monitor:
             watch.shift(rows_s)
         state.since = {name: time + rows_s for name, time in state.since.items()}
         state.closed, state.measured = state.closed + rows_s, state.measured + rows_s
-        state.revisable += rows_s
+        state.revisable, state.setbacks = state.revisable + rows_s, state.setbacks + (delta_s < 0)
         self.history.shift(rows_s)
 
     def _next_start(self) -> float:
@@ -264,6 +266,8 @@ class Monitor:
         start, streams = episode.start, self.state.streams.values()
         if ids := self.announced.get((self.device, episode.rule)):
             episode = structs.replace(episode, id=ids.pop(0))
+        elif again := self.state.setbacks:
+            episode = structs.replace(episode, id=episode_id(episode.id, str(again), start))
         if self.rules.cabin and episode.window != "ceiling":
             episode = advised(episode, self.history, self.rules.cabin)
         if episode.window == "ceiling" and streams:

@@ -235,3 +235,14 @@ def test_a_backlog_is_announced_even_if_a_later_episode_came_first():
         rig.wait(15)
     closed = [(e.start - T0, e.peak) for e in rig.alerts() if e.end]
     assert (closed, len(rig.alerts())) == ([(HOUR + 100, 300), (700, 900)], 4)
+
+
+def test_an_hour_that_the_clock_repeats_gives_new_episode_ids():
+    rig = Rig(limit("co", "ceiling", 200))
+    for _ in range(2):
+        for at in range(0, HOUR, 5):
+            rig.send(at, stamped=False, co=300 if at == 600 else 1 + at % 3)
+        rig.pipeline.shift(-HOUR)
+    opened = [episode for episode in rig.alerts() if episode.end is None]
+    assert [episode.start - T0 for episode in opened] == [600, 600]
+    assert opened[0].id != opened[1].id
