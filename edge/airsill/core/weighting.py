@@ -40,10 +40,12 @@ def hold_ends(
     limits = times + durations
     if max_hold_s is not None:
         limits = np.where(np.isnan(limits), times + max_hold_s, limits)
-    else:
-        long = following - times > PERIODS_HELD * SHORTEST_PERIOD_S
-        if long.any():
-            which = np.flatnonzero(long & (following > start) & np.isnan(limits))
+    elif ((held := following - times) > PERIODS_HELD * SHORTEST_PERIOD_S).any():
+        # No usual period is below the least gap, so few readings need theirs worked out.
+        gaps = times[1:] - times[:-1]
+        least_s = gaps.min(initial=ASSUMED_PERIOD_S, where=gaps > 0)
+        long = held > PERIODS_HELD * max(least_s, SHORTEST_PERIOD_S)
+        if len(which := np.flatnonzero(long & (following > start) & np.isnan(limits))):
             limits[which] = times[which] + PERIODS_HELD * usual_periods(times, which)
     return np.fmin(following, limits)
 
