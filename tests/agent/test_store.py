@@ -1,15 +1,18 @@
+import errno
 import os
 import random
 import resource
 import shutil
 import sqlite3
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from airsill.adapters import database, disk, stored
 from airsill.adapters.disk import ALERTS, FIGURES, RAW
+from airsill.adapters.lock import Lock, is_held
 from airsill.adapters.store import PIECES, Store, read_intervals
 from airsill.alerts.records import Episode
 from airsill.core.averaging import join
@@ -174,10 +177,26 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_folder_has_one_agent_and_one_lasting_name(tmp_path):
-    lock = database.Lock(tmp_path)
-    assert database.is_held(tmp_path)
+    lock = Lock(tmp_path)
+    assert is_held(tmp_path)
     with pytest.raises(InputError, match="Another agent"):
-        database.Lock(tmp_path)
+        Lock(tmp_path)
     lock.release()
-    assert not database.is_held(tmp_path)
-    assert database.Lock(tmp_path).name == lock.name != database.Lock(tmp_path / "other").name
+    assert not is_held(tmp_path)
+    assert Lock(tmp_path).name == lock.name != Lock(tmp_path / "other").name
+
+
+def test_a_card_that_turns_read_only_can_still_be_locked(tmp_path, monkeypatch):
+    used, opened = Lock(tmp_path / "used"), Path.open
+    used.release()
+
+    def read_only(path, mode="r", **options):
+        if mode not in ("r", "rb"):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        return opened(path, mode, **options)
+
+    monkeypatch.setattr(Path, "open", read_only)
+    lock = Lock(tmp_path / "used")
+    assert (lock.name, is_held(tmp_path / "used")) == (used.name, True)
+    with pytest.raises(OSError, match="Read-only"):
+        Lock(tmp_path / "never used")

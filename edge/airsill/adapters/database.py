@@ -1,10 +1,6 @@
 """The SQLite file: its tables, its format version, and salvage after damage."""
 
-import fcntl
-import os
-import secrets
 import sqlite3
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -16,7 +12,7 @@ from isal import isal_zlib
 from airsill.core.errors import InputError
 
 FORMAT = 1
-FILE, DAMAGED, LOCK = "airsill.db", "damaged.db", "agent.lock"
+FILE, DAMAGED = "airsill.db", "damaged.db"
 # Exists during a salvage, so that one cut short is done again.
 SALVAGING = "salvaging"
 # A larger file would delay the start. Its damage shows when the damaged part is used.
@@ -190,41 +186,3 @@ def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ..
         with suppress(zlib.error, TypeError):
             _ = row[-1] + 0 if table == "counts" else expand(row[-1])
             yield row[1:]
-
-
-class Lock:
-    """Keeps a second agent out of a state folder. Its file holds the folder's random name."""
-
-    def __init__(self, state_dir: Path) -> None:
-        state_dir.mkdir(parents=True, exist_ok=True)
-        self._file = (state_dir / LOCK).open("a+b", buffering=0)
-        # `is_held` takes the lock for an instant, so one refusal proves nothing.
-        for _ in range(5):
-            with suppress(BlockingIOError):
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.05)
-        else:
-            self._file.close()
-            raise InputError(
-                f"Another agent is using {state_dir}. Stop it, or set another state_dir."
-            )
-        self.name = (state_dir / LOCK).read_bytes()[:7].hex()
-        if not self.name:
-            self.name = secrets.token_hex(7)
-            with suppress(OSError):
-                self._file.write(bytes.fromhex(self.name))
-                os.fsync(self._file.fileno())
-
-    def release(self) -> None:
-        self._file.close()
-
-
-def is_held(state_dir: Path) -> bool:
-    """Whether an agent is running on this folder."""
-    try:
-        with (state_dir / LOCK).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (BlockingIOError, FileNotFoundError) as error:
-        return isinstance(error, BlockingIOError)
-    return False

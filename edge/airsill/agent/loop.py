@@ -11,6 +11,7 @@ from typing import Any
 from airsill.adapters import database, influx, notify, onnx, systemd
 from airsill.adapters.clock import System
 from airsill.adapters.courier import Courier
+from airsill.adapters.lock import Lock
 from airsill.adapters.mqtt import PACE_ANSWER, PACE_ASK
 from airsill.adapters.session import Session
 from airsill.adapters.store import INFLUX, Store
@@ -23,7 +24,6 @@ from airsill.alerts.records import Episode
 from airsill.config import Settings
 from airsill.core.durations import iso
 from airsill.core.history import History
-from airsill.core.intervals import Intervals
 from airsill.models.lineup import Models
 from airsill.pipeline import Pipeline
 
@@ -50,7 +50,7 @@ class Agent:
             for index, target in enumerate(settings.notify)
         }
         with ExitStack() as held:
-            self._lock = database.Lock(settings.state_dir)
+            self._lock = Lock(settings.state_dir)
             held.callback(self._lock.release)
             self._open_now = ExitStack()
             held.callback(lambda: self._open_now.close())
@@ -85,10 +85,6 @@ class Agent:
     def idle_s(self) -> float:
         """How long ago the loop last showed progress. For any thread."""
         return self._system.monotonic() - self._kept_house
-
-    def intervals(self, device: str) -> Intervals | None:
-        found = self.history(device)
-        return found.copy(found.grid.start, found.grid.end, found.grid.names) if found else None
 
     def history(self, device: str) -> History | None:
         """The last day or more, which any thread may `copy` from."""

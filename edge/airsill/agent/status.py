@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from airsill.adapters import database, stored
+from airsill.adapters import database, lock, stored
 from airsill.adapters.clock import Source
 from airsill.core.errors import InputError
 from airsill.formats.lines import line
@@ -72,4 +72,4 @@ def read_status(state_dir: Path) -> dict[str, Any]:
         counts = stored.ledger(db)
     if status is None:
         raise InputError(f"The agent on {state_dir} has not finished starting. Try again.")
-    return {"running": database.is_held(state_dir), **status, "ledger": in_order(counts)}
+    return {"running": lock.is_held(state_dir), **status, "ledger": in_order(counts)}
