@@ -8,7 +8,8 @@ import msgspec
 from airsill.formats.decoder import Decoder
 from airsill.formats.mapping import Field, Source, preset_names
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "sensors.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text("utf-8") for page in ("sensors.md", "mappings.md"))
 
 
 def test_the_examples_work():

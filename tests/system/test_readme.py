@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from airsill import config
 from servers import free_port, until
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.skipif(not shutil.which("mosquitto_pub"), reason="install mosquitto-clients")
 def test_the_examples_run(tmp_path, mosquitto, influx):
-    _, files, settings, live = re.findall(
+    _, _, files, settings, run, live = re.findall(
         r"```\w+\n(.*?)```", (ROOT / "README.md").read_text(), re.S
     )
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
@@ -38,10 +39,8 @@ def test_the_examples_run(tmp_path, mosquitto, influx):
     for usual, port in ((1883, mosquitto.port), (8086, influx.port), (8700, free_port())):
         settings = settings.replace(f":{usual}", f":{port}")
     (tmp_path / "site.toml").write_text(settings)
-    run, publish, subscribe = re.sub(
-        r"(mosquitto_.ub)", rf"\1 -p {mosquitto.port}", live
-    ).splitlines()
-    with shell(f"exec {run.removesuffix('&')} 2>log") as agent:
+    publish, subscribe = re.sub(r"(mosquitto_.ub)", rf"\1 -p {mosquitto.port}", live).splitlines()
+    with shell(f"exec {run.strip()} 2>log") as agent:
         try:
             until(lambda: "Subscribed" in "".join(map(Path.read_text, tmp_path.glob("log"))))
             with shell(f"{publish}; timeout 60 {subscribe}") as clients:
@@ -50,6 +49,21 @@ def test_the_examples_run(tmp_path, mosquitto, influx):
             agent.send_signal(signal.SIGTERM)
     assert (alert["state"], alert["window"], alert["value"]) == ("firing", "ceiling", 250)
     assert influx.count("value", "alert") == 1
+
+
+@pytest.mark.parametrize("page", ["settings.md", "training.md", "status-page.md"])
+def test_the_manual_s_settings_load(page, tmp_path):
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    assert examples
+    for example in examples:
+        broker = "" if "[mqtt]" in example else '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
+        (tmp_path / "site.toml").write_text(example + broker)
+        config.load(tmp_path / "site.toml")
+
+
+def test_the_readme_links_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 def test_every_link_in_the_manual_leads_somewhere():
