@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from airsill.adapters.database import is_held
+from airsill.adapters.lock import is_held
 from airsill.core.errors import InputError
 from airsill.core.periods import DAY_S
 from airsill_sim.faults import Fault
