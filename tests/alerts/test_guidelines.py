@@ -93,3 +93,7 @@ def test_a_faulty_pack_is_refused(tmp_path, text, complaint):
 def test_an_unknown_name_lists_the_packs(tmp_path):
     with pytest.raises(InputError, match="niosh, osha"):
         load_limits(["oshaa"], tmp_path)
+
+
+def test_a_pack_saved_by_notepad_reads_the_same(tmp_path):
+    assert own(tmp_path, "\ufeff" + OWN.replace("\n", "\r\n")) == own(tmp_path, OWN)

@@ -120,7 +120,7 @@ def _read(path: Path) -> Pack:
     if path.stat().st_size > MAX_PACK_BYTES:
         raise InputError(f"{path} is over {MAX_PACK_BYTES} bytes. Is it a guideline pack?")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         msgspec.convert(table, Pack)
     except (ValueError, RecursionError) as error:
         raise InputError(
