@@ -89,11 +89,13 @@ def test_the_version_2_endpoint_against_victoria_metrics(tmp_path):
 
     def exported():
         HTTP.open(f"{server.url}/internal/force_flush").close()
-        return HTTP.open(f"{server.url}/api/v1/export?match=air_co").read()
+        lines = HTTP.open(f"{server.url}/api/v1/export?match=air_co").read().splitlines()
+        # The server shows what it has taken in bit by bit.
+        return [one for one in map(json.loads, lines) if len(one["values"]) >= len(GOOD)]
 
     with server:
         assert send(server, GOOD, bucket="airsill", org="depot") == []
-        series = json.loads(until(exported))
+        (series,) = until(exported)
     assert series["metric"]["device"] == "a"
     found = dict(zip(series["timestamps"], series["values"], strict=True))
     assert found == {NOW_MS - 1000 * i: i for i in range(40)}
