@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from airsill.adapters import courier, database
+from airsill.adapters.salvage import salvage
 from airsill.adapters.store import read_intervals
 from airsill.agent.announcer import Announcer
 from airsill.alerts.records import Episode
@@ -139,8 +140,9 @@ def test_a_salvage_that_is_cut_short_is_done_again(tmp_path):
     box = Box(tmp_path, Computer(START))
     box.after(1, {"co": 7})
     box.stop()
-    with mock.patch.object(database, "insert", side_effect=SystemExit), pytest.raises(SystemExit):
-        database.salvage(tmp_path / "state")
+    cut = mock.patch("airsill.adapters.salvage.insert", side_effect=SystemExit)
+    with cut, pytest.raises(SystemExit):
+        salvage(tmp_path / "state")
     for _ in range(2):
         box = Box(tmp_path, box.computer)
         box.stop()

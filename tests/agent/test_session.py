@@ -9,7 +9,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from airsill.adapters import mqtt
-from airsill.adapters.session import MAX_OUTGOING, MAX_PACKET_BYTES, BulkClient, Session
+from airsill.adapters.bulk import MAX_PACKET_BYTES, BulkClient
+from airsill.adapters.session import MAX_OUTGOING, Session
 from airsill.config import Mqtt
 from airsill.core.errors import InputError
 from servers import HOST, Mosquitto, program, until

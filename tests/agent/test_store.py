@@ -13,6 +13,7 @@ import pytest
 from airsill.adapters import database, disk, stored
 from airsill.adapters.disk import ALERTS, FIGURES, RAW
 from airsill.adapters.lock import Lock, is_held
+from airsill.adapters.salvage import salvage
 from airsill.adapters.store import PIECES, Store, read_intervals
 from airsill.alerts.records import Episode
 from airsill.core.averaging import join
@@ -145,7 +146,7 @@ def test_salvage_loses_only_the_damaged_part(tmp_path, where):
             file.seek(int(size * where) // 4096 * 4096)
             file.write(bytes(4096))
     assert not database.is_sound(tmp_path / database.FILE)
-    assert before - 12 <= database.salvage(tmp_path) < before
+    assert before - 12 <= salvage(tmp_path) < before
     assert database.is_sound(tmp_path / database.FILE)
     store = Store(tmp_path, 10**9)
     store.count_losses()

@@ -11,7 +11,8 @@ import pytest
 from msgspec import structs
 
 from airsill import config
-from airsill.adapters.onnx import load_bundle, load_models, refresh
+from airsill.adapters.bundles import Bundles
+from airsill.adapters.onnx import load_bundle
 from airsill.core.averaging import to_intervals
 from airsill.core.errors import InputError
 from airsill.models import manifest
@@ -74,9 +75,9 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_bad_bundle_is_refused_and_the_old_one_runs_on(tmp_path, deployed, estimator, message):
-    models = load_models(settings_in(tmp_path))
+    models = Bundles(settings_in(tmp_path))
     FAULTS[message](deployed)
-    refresh(models)
+    models.refresh()
     [status] = models.status()
     assert status.running
     assert message in status.reason
@@ -86,23 +87,23 @@ def test_a_bad_bundle_is_refused_and_the_old_one_runs_on(tmp_path, deployed, est
 
 
 def test_a_new_bundle_takes_over_without_a_restart(tmp_path, deployed, estimator, forecaster):
-    models = load_models(settings_in(tmp_path))
+    models = Bundles(settings_in(tmp_path))
     assert versions(models) == {version_of(estimator)}
     for name in ("model.onnx", "manifest.json"):
         shutil.copy(forecaster / name, deployed)
-        refresh(models)
+        models.refresh()
     assert versions(models) == {version_of(forecaster)} != {version_of(estimator)}
     assert models.status()[0].reason == ""
 
 
 def test_a_bad_bundle_stops_a_first_start_but_no_later_one(tmp_path, deployed, estimator):
     settings = settings_in(tmp_path)
-    refresh(load_models(settings))
+    Bundles(settings).refresh()
     os.truncate(deployed / "model.onnx", 100)
-    assert versions(load_models(settings)) == {version_of(estimator)}
+    assert versions(Bundles(settings)) == {version_of(estimator)}
     shutil.rmtree(settings.state_dir)
     with pytest.raises(InputError, match=r"pm25: model\.onnx does not match"):
-        load_models(settings)
+        Bundles(settings)
 
 
 def test_a_model_finer_than_the_agents_interval_is_refused(tmp_path, deployed):
@@ -110,14 +111,14 @@ def test_a_model_finer_than_the_agents_interval_is_refused(tmp_path, deployed):
     with pytest.raises(
         InputError, match="intervals of 10s cannot be made from the agent's of 1min"
     ):
-        load_models(settings_in(tmp_path, 'interval = "1min"'))
+        Bundles(settings_in(tmp_path, 'interval = "1min"'))
 
 
 STATUS = """
 import pathlib, sys
 from airsill import config
-from airsill.adapters.onnx import load_models, refresh
-refresh(models := load_models(config.load(pathlib.Path(sys.argv[1]))))
+from airsill.adapters.bundles import Bundles
+(models := Bundles(config.load(pathlib.Path(sys.argv[1])))).refresh()
 print(models.status(), "onnxruntime" in sys.modules)
 """
 

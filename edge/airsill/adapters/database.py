@@ -1,9 +1,9 @@
-"""The SQLite file: its tables, its format version, and salvage after damage."""
+"""The SQLite file: its tables, its format version, and signs of damage."""
 
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,7 @@ def is_sound(path: Path) -> bool:
         # A salvage on a full disk leaves it empty too, and its source must not be replaced.
         return path.with_name(DAMAGED).exists()
     try:
-        with closing(_read_only(path)) as db:
+        with closing(read_only(path)) as db:
             version = _check_format(db, path)
             db.execute(SMALL_CACHE)
             db.text_factory = bytes
@@ -112,7 +112,7 @@ def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise InputError(f"{state_dir} holds no agent's state. Has `airsill run` been started?")
     try:
-        with closing(_read_only(path)) as db:
+        with closing(read_only(path)) as db:
             _check_format(db, path)
             db.execute("BEGIN")
             yield db
@@ -122,7 +122,7 @@ def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
         raise InputError(f"{path} cannot be read: {error}. {advice}") from None
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
+def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
 
 
@@ -135,54 +135,6 @@ def _check_format(db: sqlite3.Connection, path: Path) -> int:
     return found
 
 
-def salvage(state_dir: Path) -> int:
-    """Set the store aside and copy its readable rows to a new one. Returns how many."""
-    mark = state_dir / SALVAGING
-    for suffix in ("-shm", "-wal", ""):
-        file, aside = state_dir / f"{FILE}{suffix}", state_dir / f"{DAMAGED}{suffix}"
-        if not mark.exists():
-            aside.unlink(missing_ok=True)
-            with suppress(FileNotFoundError):
-                file.rename(aside)
-        file.unlink(missing_ok=True)
-    with suppress(OSError):
-        mark.touch()
-    saved = 0
-    with (
-        suppress(sqlite3.OperationalError),  # no room for more
-        closing(_read_only(state_dir / DAMAGED)) as old,
-        closing(connect(state_dir / FILE)) as new,
-    ):
-        with suppress(*FAILURES):
-            old.execute("PRAGMA writable_schema = ON")  # accepts a file that is cut short
-        for table in TABLES:
-            with new:
-                for row in _readable_rows(old, table):
-                    # A damaged definition can give a row other columns.
-                    if len(row) == TABLES[table].count(",") + 1:
-                        with suppress(sqlite3.IntegrityError):
-                            saved += insert(new, table, row)
-    mark.unlink(missing_ok=True)
-    return saved
-
-
 def insert(db: sqlite3.Connection, table: str, row: tuple[Any, ...]) -> int:
     marks = ", ".join("?" * len(row))
     return db.execute(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", row).rowcount
-
-
-def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
-    after, leap = 0, 1
-    query = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
-    while after < 2**60:
-        try:
-            row = db.execute(query, (after,)).fetchone()
-        except FAILURES:
-            after, leap = after + 1 + leap // 64, leap + 1 + leap // 64
-            continue
-        if row is None:
-            return
-        after, leap = max(row[0], after + 1), 1
-        with suppress(zlib.error, TypeError):
-            _ = row[-1] + 0 if table == "counts" else expand(row[-1])
-            yield row[1:]

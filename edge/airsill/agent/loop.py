@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from airsill.adapters import database, influx, notify, onnx, systemd
+from airsill.adapters import database, influx, notify, systemd
+from airsill.adapters.bundles import Bundles
 from airsill.adapters.clock import System
 from airsill.adapters.courier import Courier
 from airsill.adapters.lock import Lock
 from airsill.adapters.mqtt import PACE_ANSWER, PACE_ASK
+from airsill.adapters.salvage import salvage
 from airsill.adapters.session import Session
 from airsill.adapters.store import INFLUX, Store
 from airsill.agent.announcer import Announcer, topic
@@ -54,7 +56,7 @@ class Agent:
             held.callback(self._lock.release)
             self._open_now = ExitStack()
             held.callback(lambda: self._open_now.close())
-            self._models = onnx.load_models(settings)
+            self._models = Bundles(settings)
             try:
                 self._open(damaged=not database.is_sound(settings.state_dir / database.FILE))
             except Exception as error:
@@ -121,7 +123,7 @@ class Agent:
         closing.close()
         if damaged:
             systemd.notify(f"EXTEND_TIMEOUT_USEC={SALVAGE_S * 10**6}")
-            saved = database.salvage(settings.state_dir)
+            saved = salvage(settings.state_dir)
         self._store = store = Store(settings.state_dir, settings.state_max_mb * 10**6)
         closing.callback(store.disk.close)
         store.put("timezone", settings.timezone)
@@ -215,7 +217,7 @@ class Agent:
         if now >= self._kept_house + HOUSEKEEPING_S:
             self._kept_house = now
             systemd.notify("WATCHDOG=1")
-            onnx.refresh(self._models)
+            self._models.refresh()
             if self._store.disk.opens_at_last():
                 log.info("The store opens again, and takes the messages held in memory.")
                 self._recorder.journal()
