@@ -54,20 +54,20 @@ def ventilation(
     """From the `span_s` of `grid` before each of the rows `stops`."""
     span = max(round(span_s / grid.interval_s), 1)
     rows = stops[:, None] + np.arange(-span - 1, 0)
-    doubtful = grid.flags[rows.clip(0), grid.names.index("co2")] & (SATURATED | FROZEN) > 0
-    excess = np.where(doubtful | (rows < 0), np.nan, grid.column("co2")[rows.clip(0)])
-    excess -= cabin.outdoor_co2_ppm
-    source = cabin.source_ppm_h(grid.column("passengers")[rows.clip(0)])
+    known, co2 = np.maximum(rows, 0), grid.names.index("co2")
+    doubtful = (grid.flags[:, co2][known] & (SATURATED | FROZEN) > 0) | (rows < 0)
+    excess = np.where(doubtful, np.nan, grid.mean[:, co2][known] - cabin.outdoor_co2_ppm)
+    source = cabin.source_ppm_h(grid.column("passengers")[known])
     # Interval means belong to the intervals' middles, so the two outer ones count by half.
     weights = np.full(span + 1, 1 / span)
-    weights[[0, -1]] /= 2
-    level = excess @ weights
+    weights[0] = weights[-1] = 0.5 / span
+    level, mean_source = excess @ weights, source @ weights
     level[level < LEAST_EXCESS_PPM] = np.nan
     fall_ppm_h = (excess[:, 0] - excess[:, -1]) * HOUR_S / (span * grid.interval_s)
-    changes = np.maximum((source @ weights + fall_ppm_h) / level, 0)
+    changes = np.maximum((mean_source + fall_ppm_h) / level, 0)
     at_least = np.where(np.isnan(changes) & (fall_ppm_h > 0), fall_ppm_h / level, np.nan)
     rebreathed = np.maximum(excess[:, -1], 0) / EXHALED_PPM
-    return Ventilation(changes, at_least, rebreathed, source[:, -1], source @ weights)
+    return Ventilation(changes, at_least, rebreathed, source[:, -1], mean_source)
 
 
 def co2_ahead(grid: Intervals, stops: Ints, seconds: Floats, cabin: Cabin) -> Floats:
