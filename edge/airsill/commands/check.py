@@ -93,12 +93,12 @@ def _connections(settings: "Settings") -> list[str]:
 
 
 def _models(settings: "Settings") -> list[str]:
-    from airsill.adapters.onnx import load_models
+    from airsill.adapters.bundles import Bundles
     from airsill.core.durations import format_duration
     from airsill.core.errors import InputError
 
     lines = []
-    for model in load_models(settings).status():
+    for model in Bundles(settings).status():
         if model.reason:
             raise InputError(f"{model.path}: {model.reason}")
         when = f"{format_duration(model.horizon_s)} ahead" if model.horizon_s else "now"
