@@ -58,16 +58,20 @@ def session_of(model):
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def row_us(model, rows):
-    """Microseconds to predict one row, in the best of five passes."""
-    session = session_of(model)
-    feeds, passes = [{"X": row[None]} for row in rows[:2000]], []
-    for _ in range(5):
-        start = time.process_time()
-        for feed in feeds:
-            session.run(None, feed)
-        passes.append(time.process_time() - start)
-    return min(passes) / len(feeds) * 1e6
+def row_us(*sides):
+    """Microseconds to predict one row, for each (graph, rows), in the best of ten passes.
+
+    The sides take turns, so that a busy spell of the machine cannot fall on one alone.
+    """
+    sides = [(session_of(graph), [{"X": row[None]} for row in X[:2000]]) for graph, X in sides]
+    return np.min([[pass_us(*side) for side in sides] for _ in range(10)], axis=0)
+
+
+def pass_us(session, feeds):
+    start = time.process_time()
+    for feed in feeds:
+        session.run(None, feed)
+    return (time.process_time() - start) / len(feeds) * 1e6
 
 
 def main(station="Aotizhongxin"):
@@ -82,7 +86,7 @@ def main(station="Aotizhongxin"):
         "One fit, CPU s": (their_fit.cpu_s, our_fit.cpu_s),
         "Its test RMSE, µg/m³": (their_fit.rmse, our_fit.rmse),
         "48-cell grid, CPU s (peer: 4 cells × 12; ours: all, and the refit)": grids,
-        "Inference of one row, µs": (row_us(stock, single), row_us(graph, problem.X_test)),
+        "Inference of one row, µs": row_us((stock, single), (graph, problem.X_test)),
         "ONNX file, KB": (stock.ByteSize() / 1000, graph.ByteSize() / 1000),
     }
     print(f"| {station} SO2, {len(problem.y):,} rows | Peer | Airsill | Peer / Airsill |")

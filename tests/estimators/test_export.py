@@ -52,6 +52,23 @@ def test_the_graph_predicts_as_the_estimator_does(model, unscaled):
         np.testing.assert_allclose(found[:, 0], fitted.predict(new), rtol=1e-9, atol=1e-8)
 
 
+def test_a_narrow_kernel_overflows_neither_at_its_centres_nor_far_from_them():
+    X = np.linspace(-100, 100, 201)[:, None]
+    svr = e.FastSVR(C=100, epsilon=0, gamma=1).fit(X, np.sin(X[:, 0]))
+    rows = np.r_[X, X + 0.5, [[-1e9], [1e9], [1e150]]]
+    found = run(to_onnx(svr, X), rows)[:, 0]
+    np.testing.assert_allclose(found, svr.predict(rows), atol=1e-9)
+    np.testing.assert_allclose(found[:201], np.sin(X[:, 0]), atol=0.01)
+
+
+@pytest.mark.parametrize("opset", [12, 13, 17, 18])
+def test_an_svr_converts_in_the_opset_asked_for(opset):
+    X, y, *_ = friedman(100)
+    svr = e.FastSVR().fit(X, y)
+    found = run(skl2onnx.to_onnx(svr, X[:1], target_opset=opset), X)
+    np.testing.assert_allclose(found[:, 0], svr.predict(X))
+
+
 def test_a_float32_graph_loses_only_its_last_rounding():
     X, y, *_ = friedman(200)
     X = X.astype(np.float32)

@@ -53,6 +53,21 @@ def test_matches_scikit_learn_on_real_rows_with_a_few_centres(data, scaled):
     assert assert_matches(problem, C=200, epsilon=0.1, gamma=gamma) <= 1024
 
 
+@pytest.mark.parametrize("spike", [0, 1e4])
+def test_pruning_moves_the_fit_by_at_most_a_tenth_of_its_median_error(monkeypatch, spike):
+    X, y, X_test, y_test = friedman(2000, noise=2)
+    y = y + spike * (np.arange(2000) == 0)
+    cell = {"C": 30, "gamma": 1, "max_centres": 1024}
+    pruned = FastSVR(**cell).fit(X, y)
+    monkeypatch.setattr(svr_solver._LowRank, "prune", lambda *_: None)
+    whole = FastSVR(**cell).fit(X, y)
+    assert 512 < len(pruned.form_.centres) < 900 < len(whole.form_.centres)
+    moved = root_mean_squared_error(pruned.predict(X), whole.predict(X))
+    assert moved <= 0.1 * np.median(np.abs(whole.predict(X) - y))
+    errors = [root_mean_squared_error(y_test, model.predict(X_test)) for model in (pruned, whole)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.003)
+
+
 def test_max_centres_bounds_the_model():
     assert len(FastSVR(max_centres=50).fit(*friedman(1500)[:2]).form_.centres) == 50
 

@@ -74,7 +74,7 @@ def _convert_and_run(estimator: Any, name: str, rows: Floats) -> tuple[onnx.Mode
             estimator,
             name,
             initial_types=[("X", DoubleTensorType([None, rows.shape[1]]))],
-            final_types=[("y", DoubleTensorType([None, 1]))],
+            final_types=[("y", None)],
             target_opset={"": OPSET, "ai.onnx.ml": 3},
         )
         options = onnxruntime.SessionOptions()

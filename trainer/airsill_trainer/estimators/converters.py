@@ -12,6 +12,10 @@ from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from airsill_trainer.estimators.forms import Form, Gaussians, Hinge, Scaling, Sigmoids, Splines
 from airsill_trainer.selection import TreeAnovaSelector
 
+_MAX_EXPONENT = 300
+# The opset from which a reduction's axes are an input, and no longer an attribute.
+_AXES_AS_INPUT = {"ReduceSum": 13, "ReduceSumSquare": 18}
+
 
 def register(regressors: Iterable[type]) -> None:
     """Teaches skl2onnx the selector, and regressors that keep their fit in `form_`."""
@@ -40,6 +44,11 @@ class _Graph:
         name = self.scope.get_unique_operator_name(op)
         self.container.add_node(op, inputs, output, name=name, **attributes)
         return output
+
+    def by_row(self, reduction: str, X: str) -> str:
+        if self.container.target_opset < _AXES_AS_INPUT[reduction]:
+            return self(reduction, X, axes=[1])
+        return self(reduction, X, [1])
 
     def _constant(self, value: Any) -> str:
         array, name = np.asarray(value), self.scope.get_unique_variable_name("constant")
@@ -74,7 +83,7 @@ def _convert_earth(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _convert(node: _Graph, operator: Any, form: Form) -> None:
-    # onnxruntime removes the casts from a float64 graph when it loads it.
+    # onnxruntime removes this cast from a float64 graph, but would keep one that ends it.
     X = node("Cast", operator.inputs[0].full_name, to=TensorProto.DOUBLE)
     match form:
         case Gaussians():
@@ -83,9 +92,9 @@ def _convert(node: _Graph, operator: Any, form: Form) -> None:
             y = _sigmoids(node, X, form, operator.raw_operator.n_features_in_)
         case Splines():
             y = _splines(node, X, form)
-    output = operator.outputs[0]
-    single = isinstance(output.type, FloatTensorType)
-    node("Cast", y, to=TensorProto.FLOAT if single else TensorProto.DOUBLE, output=output.full_name)
+    if isinstance(operator.outputs[0].type, FloatTensorType):
+        y = node("Cast", y, to=TensorProto.FLOAT)
+    node("Identity", y, output=operator.outputs[0].full_name)
 
 
 def _scaled(node: _Graph, X: str, scaling: Scaling, inputs: int) -> str:
@@ -95,10 +104,15 @@ def _scaled(node: _Graph, X: str, scaling: Scaling, inputs: int) -> str:
 
 
 def _gaussians(node: _Graph, X: str, form: Gaussians, inputs: int) -> str:
-    Z = _scaled(node, X, form.scaling, inputs)
-    cross = node("Gemm", Z, 2 * form.centres.T, -np.square(form.centres).sum(axis=1))
-    own = node("MatMul", node("Mul", Z, Z), np.ones((form.centres.shape[1], 1)))
-    return node("Gemm", node("Exp", node("Sub", cross, own)), [form.weights], [form.bias], transB=1)
+    """exp(-|z - c|²) is exp(2 z·c - |z|²) exp(-|c|²), and the second factor joins the weights."""
+    Z, norms = _scaled(node, X, form.scaling, inputs), np.square(form.centres).sum(axis=1)
+    exponents = node("Gemm", Z, 2 * form.centres.T, node.by_row("ReduceSumSquare", Z), beta=-1.0)
+    # Whatever the input, the first factor peaks at exp(|c|²). A far centre's must not overflow.
+    if (excess := np.maximum(norms - _MAX_EXPONENT, 0)).any():
+        exponents = node("Sub", exponents, excess)
+    terms = node("Mul", node("Exp", exponents), [form.weights * np.exp(excess - norms)])
+    # This is quicker than a Gemm, whose float64 weights onnxruntime packs anew for each call.
+    return node("Add", node.by_row("ReduceSum", terms), [[form.bias]])
 
 
 def _sigmoids(node: _Graph, X: str, form: Sigmoids, inputs: int) -> str:

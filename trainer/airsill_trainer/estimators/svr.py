@@ -33,9 +33,10 @@ class FastSVR(Regressor):
     """ε-SVR with a Gaussian kernel. `C`, `epsilon` and `gamma` mean what they do in scikit-learn.
 
     As there, neither inputs nor target are scaled. The solution is sought in the span of 1,024
-    training rows, so time grows linearly with the rows and the model stays small. If the fit shows
-    that these are too few, a table of up to 8,192 rows is solved exactly, and a larger one gets up
-    to 4,096 centres. `max_centres` sets another limit.
+    training rows, so time grows linearly with the rows and the model stays small. Up to half of
+    them are dropped afterwards, where the rest can stand in for them. If the fit shows that 1,024
+    are too few, a table of up to 8,192 rows is solved exactly, and a larger one gets up to 4,096
+    centres. `max_centres` sets another limit.
     """
 
     _min_rows = 1
@@ -52,7 +53,7 @@ class FastSVR(Regressor):
         gamma = float(named.get(self.gamma, self.gamma))
         scaling = Scaling(np.arange(inputs), X.mean(axis=0), np.full(inputs, np.sqrt(gamma)))
         cell = (self.C, self.epsilon)
-        return solve(X, y, scaling, [cell], self.max_centres, self._generator())[0]
+        return solve(X, y, scaling, [cell], self.max_centres, self._generator(), prune=True)[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -90,9 +91,8 @@ class TunedSVR(Regressor):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
         for best in tracked([tuning[self._keep_best(tuning)]], "Fitting the SVR", self.progress):
             kernel = scaling.times(np.sqrt(0.5) / best["sigma"])
-            [model] = solve(
-                X, y, kernel, [(best["C"] * unit, best["epsilon"] * unit)], CENTRES, rng
-            )
+            cell = (best["C"] * unit, best["epsilon"] * unit)
+            [model] = solve(X, y, kernel, [cell], CENTRES, rng, prune=True)
         return model
 
 

@@ -2,6 +2,7 @@
 
 The regression runs in the span of a few centres, picked by randomly pivoted Cholesky, for many
 (C, ε) at once. Where those centres prove too few it takes more, or every row of a small table.
+Where they suffice, a final model sheds those that hardly matter.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
 from airsill_trainer.estimators.base import spread, thin
-from airsill_trainer.estimators.forms import Floats, Gaussians, Scaling, chunks, gaussian
+from airsill_trainer.estimators.forms import Floats, Gaussians, Indices, Scaling, chunks, gaussian
 
 CENTRES = 1024
 """The number of centres that a fit tries first."""
@@ -24,6 +25,8 @@ _EXPLAINED = 1e-9
 # Centres suffice when their later half removes less than this share of the squared error. Test
 # RMSE is then within about a quarter of that share of the exact solution's.
 _ENOUGH = 0.03
+# Pruning moves the fitted values, in root mean square, by at most this share of the median error.
+_PRUNING = 0.1
 _MAX_STEPS = 1000
 _TOLERANCE = 2e-3
 _RELAXATION = 1.7
@@ -36,10 +39,12 @@ def solve(
     cells: Sequence[tuple[float, float]],
     max_centres: int | None,
     rng: np.random.Generator,
+    prune: bool = False,
 ) -> list[Gaussians]:
     """One model for each (C, ε), with the kernel exp(-|z - z'|²) on z = scaling(X).
 
     Where the features of all rows would not fit in 600 MB, a random sample stands for them.
+    `prune` is for a single cell, since several share their centres.
     """
     rows = thin(np.arange(len(X)), _MAX_FEATURES // CENTRES, rng)
     Z, middle, unit = scaling(X[rows]), float(y.mean()), spread(y)
@@ -51,14 +56,17 @@ def solve(
     size = min(CENTRES, most)
     while True:
         ridge = _Exact(Z) if exact and size > CENTRES else _LowRank(Z, size, rng)
-        squares = _admm(ridge, target, costs, epsilons)
+        residuals = _admm(ridge, target, costs, epsilons)
         if size == most or len(ridge.centres) < size:
             break
         assert isinstance(ridge, _LowRank)
-        if (ridge.later_gain() <= _ENOUGH * squares).all():
+        if (ridge.later_gain() <= _ENOUGH * np.square(residuals).sum(axis=1)).all():
             break
         size = most if exact else min(2 * size, most)
         del ridge
+    # A fit with fewer centres is quick already, and one with more has none to spare.
+    if prune and isinstance(ridge, _LowRank) and len(ridge.centres) == CENTRES:
+        ridge.prune(len(Z) * (_PRUNING * float(np.median(np.abs(residuals)))) ** 2)
     return [
         Gaussians(scaling, ridge.centres, weights * unit, middle + float(bias) * unit)
         for weights, bias in zip(*ridge.solution(), strict=True)
@@ -68,7 +76,7 @@ def solve(
 def _admm(ridge: "_LowRank | _Exact", y: Floats, costs: Floats, epsilons: Floats) -> Floats:
     """Minimises |f|²/2 + C Σ max(0, |y - f - b| - ε), and leaves the solutions in `ridge`.
 
-    Arrays have a row for each (C, ε). Returns the sums of squared residuals.
+    Arrays have a row for each (C, ε). Returns the residuals.
     """
     tube = epsilons[:, None].astype(np.float32)
     # `state` is the residual plus the scaled dual, and `reach` is C over ADMM's penalty.
@@ -88,8 +96,7 @@ def _admm(ridge: "_LowRank | _Exact", y: Floats, costs: Floats, epsilons: Floats
         state += _RELAXATION * change
         if step > 8 and np.square(change).mean(axis=1).max() <= (_TOLERANCE * typical) ** 2:
             break
-    squares: Floats = np.square(residuals).sum(axis=1)
-    return squares
+    return residuals
 
 
 class _LowRank:
@@ -143,6 +150,18 @@ class _LowRank:
         pairs = zip(self.penalties, self.w, strict=True)
         return np.array([np.square(self.factors[key][half:] @ w).sum() for key, w in pairs])
 
+    def prune(self, budget: float) -> None:
+        """Drops up to half of one cell's centres, and lets the others make up for them.
+
+        The squared change in the fitted values, summed and penalised, stays within `budget`.
+        """
+        factor = self.factors[self.penalties.item()]
+        # In these coordinates the change is a distance, and a centre's weight a dot product.
+        normals = solve_triangular(factor, self.whiten, trans="T").T
+        point, kept = _project(factor @ self.w[0], normals, budget)
+        self.w = solve_triangular(factor, point)[None]
+        self.centres, self.whiten = self.centres[kept], self.whiten[:, kept]
+
     def solution(self) -> tuple[Floats, Floats]:
         """Each cell's weights on the centres, and its bias."""
         return self.w @ self.whiten, self.bias[:, 0] - self.w @ self.means
@@ -178,6 +197,29 @@ class _Exact:
 
     def solution(self) -> tuple[Floats, Floats]:
         return self.weights[None], np.array([self.bias])
+
+
+def _project(point: Floats, normals: Floats, budget: float) -> tuple[Floats, Indices]:
+    """Moves a point onto the nearest plane through 0, then within that onto the next, and so on.
+
+    It stops at half of the planes, or within a squared distance of `budget` from its start.
+    Returns the point, and the planes that it has not reached.
+    """
+    offsets, lengths = normals @ point, np.square(normals).sum(axis=1)
+    moves, left = np.empty((len(normals) // 2, len(point))), np.arange(len(normals))
+    for done in range(len(moves)):
+        nearest = left[np.argmax(lengths[left] / (np.square(offsets[left]) + 1e-100))]
+        move = normals[nearest]
+        for _ in range(2):  # the second pass removes the rounding of the first
+            move = move - moves[:done] @ move @ moves[:done]
+        moves[done] = move = move / np.linalg.norm(move)
+        distance = point @ move
+        if (budget := budget - distance**2) < 0:
+            break
+        point, left, overlaps = point - distance * move, left[left != nearest], normals @ move
+        offsets -= distance * overlaps
+        lengths -= np.square(overlaps)
+    return point, left
 
 
 def _pick_centres(Z: Floats, most: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
