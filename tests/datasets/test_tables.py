@@ -86,6 +86,23 @@ def test_another_encoding_is_asked_for(one, refusal, encoding):
     assert one(PLAIN.encode(encoding), encoding=encoding).values == VALUES
 
 
+def test_utf_16_that_passes_for_utf_8_is_asked_for_too(one, refusal):
+    data = "time,co2\n2027-01-15 07:30,980\n".encode("utf-16-le")
+    assert "--encoding utf-16" in refusal(data)
+    assert one(data, encoding="utf-16-le").values == {"co2": [980]}
+
+
+def test_a_file_of_many_chunks_keeps_each_value_on_its_row(devices):
+    def level(n):
+        return "NA" if n % 7001 == 0 else f"{n / 4}".replace(".", ",")
+
+    rows = [f"{1_800_000_000 + n};bus-{n % 3};{level(n)}" for n in range(60_000)]
+    found = devices(lines("time;bus;pm25", *rows[:40_000], "# restart", *rows[40_000:], "End"))
+    for bus in range(3):
+        expected = [n / 4 if n % 7001 else math.inf for n in range(bus, 60_000, 3)]
+        assert found[f"bus-{bus}"].values["pm25"] == expected
+
+
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_a_mark_that_could_be_either_is_asked_for(one, refusal, separator):
     text = "time|pm25\n2027-01-15 07:30|1,234\n2027-01-15 07:31|987\n".replace("|", separator)
@@ -164,8 +181,9 @@ def test_mangled_files_are_read_or_refused_but_never_crash(devices):
     assert outcomes == {True, "refused"}
 
 
-def test_a_plain_file_is_read_without_the_slow_import_of_pandas(tmp_path):
-    (tmp_path / "a.csv").write_text(PLAIN.replace("1420", "NA"), "utf-8")
+def test_a_file_is_read_without_the_slow_import_of_pandas(tmp_path):
+    text = SAVES["comments"].replace("1420", "NA").replace("time", "date,time")
+    (tmp_path / "a.csv").write_text(text.replace("-15 ", "-15,") + "# note\n" + "End\n", "utf-8")
     code = "import sys, airsill_trainer.datasets as d; d.read(['a.csv']); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert "pyarrow" in modules

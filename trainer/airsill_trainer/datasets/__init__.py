@@ -17,8 +17,6 @@ NO_OPTIONS = FileOptions()
 def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list[Recording]:
     """One recording per device, from files, agents' state folders and InfluxDB addresses."""
     # Imported here so that `--help` and a base install can use FileOptions without pyarrow.
-    import pyarrow as pa
-
     from airsill_trainer.datasets.files import read_files
     from airsill_trainer.datasets.merge import merge
     from airsill_trainer.datasets.roles import by_name
@@ -40,7 +38,6 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
             files.append(Path(source))
     if not (parts := parts + read_files(files, options)):
         raise InputError(f"{', '.join(map(str, paths))}: nothing is stored there yet.")
-    pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow has freed.
     recordings = merge(parts, options)
     if options.station is None:
         return recordings

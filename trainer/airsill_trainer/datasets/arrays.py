@@ -1,9 +1,11 @@
 """Between Arrow and NumPy, by way of their buffers.
 
-pyarrow's own conversions import pandas, which takes longer than reading a week of readings.
+pyarrow's own conversions import pandas, which takes longer than reading a week of readings. So
+does a Python string or None that is handed to one of its functions as a value.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,37 +14,48 @@ from numpy.typing import DTypeLike, NDArray
 
 from airsill.core.records import Bools, Floats, Ints
 
-NO_TEXT = pa.nulls(1, pa.string())[0]
+# A column stays in the chunks that it was parsed in, since joining them would double its memory.
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-def bools(array: pa.Array) -> Bools:
+def bools(cells: Cells) -> Bools:
     """False where null."""
-    return _view(pc.and_kleene(array, array.is_valid()).cast(pa.uint8()), np.bool_)
+    return _copy(pc.and_kleene(cells, cells.is_valid()).cast(pa.uint8()), np.bool_)
 
 
-def floats(array: pa.Array) -> Floats:
+def floats(cells: Cells) -> Floats:
     """A copy that can be changed, with NaN where null. Raises ArrowInvalid on other text."""
-    numbers = array.cast(pa.float64(), safe=False)
-    values = _view(numbers, np.float64).copy()
-    if numbers.null_count:
-        values[bools(numbers.is_null())] = np.nan
+    values = _copy(cells.cast(pa.float64(), safe=False), np.float64)
+    if cells.null_count:
+        values[bools(cells.is_null())] = np.nan
     return values
 
 
-def encode(cells: pa.Array) -> tuple[pa.Array, Ints]:
+def encode(cells: Cells) -> tuple[pa.Array, Ints]:
     """The different cells, null included, and for each row which of them it holds."""
-    coded = cells.dictionary_encode(null_encoding="encode")
-    return coded.dictionary, _view(coded.indices.cast(pa.int64()), np.int64)
+    coded = _chunks(cells.dictionary_encode(null_encoding="encode"))
+    if not coded:
+        return strings([]), np.empty(0, np.int64)
+    rows = _copy(pa.chunked_array([chunk.indices for chunk in coded]), np.int32)
+    return coded[-1].dictionary, rows.astype(np.int64)
 
 
-def matches(cells: pa.Array, pattern: str) -> Bools:
+def matches(cells: Cells, pattern: str) -> Bools:
     return bools(pc.match_substring_regex(cells, pattern))
 
 
-def equals(cells: pa.Array, text: str) -> Bools:
-    data = text.encode(errors="replace")
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
-    return bools(pc.equal(cells, pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))[0]))
+def equals(cells: Cells, text: str) -> Bools:
+    return bools(pc.equal(cells, strings([text])[0]))
+
+
+def strings(texts: Sequence[str]) -> pa.Array:
+    data = [text.encode(errors="replace") for text in texts]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, data)], dtype=np.int32))
+    return pa.StringArray.from_buffers(len(data), offsets, pa.py_buffer(b"".join(data)))
+
+
+def indices(rows: Ints) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
 
 
 def mask(keep: Bools) -> pa.Array:
@@ -50,11 +63,20 @@ def mask(keep: Bools) -> pa.Array:
     return pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits])
 
 
-def only(keep: Bools, cells: pa.Array) -> pa.Array:
+def only(keep: Bools, cells: Cells) -> Cells:
     """The cells, null but for those to `keep`."""
-    return cells if keep.all() else pc.if_else(mask(keep), cells, NO_TEXT)
+    return cells if keep.all() else pc.if_else(mask(keep), cells, pa.nulls(1, cells.type)[0])
 
 
-def _view(array: pa.Array, kind: DTypeLike) -> NDArray[Any]:
-    data = array.buffers()[1] or b""
-    return np.frombuffer(data, kind, len(array), array.offset * np.dtype(kind).itemsize)
+def _chunks(cells: Cells) -> list[pa.Array]:
+    return list(cells.chunks) if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
+def _copy(cells: Cells, kind: DTypeLike) -> NDArray[Any]:
+    size = np.dtype(kind).itemsize
+    views = (
+        np.frombuffer(chunk.buffers()[1], kind, len(chunk), chunk.offset * size)
+        for chunk in _chunks(cells)
+        if len(chunk)
+    )
+    return np.concatenate([np.empty(0, kind), *views])

@@ -11,7 +11,17 @@ from msgspec import Struct
 
 from airsill.core.errors import InputError
 from airsill.core.records import INVALID, Bools, Floats
-from airsill_trainer.datasets.arrays import bools, encode, equals, floats, mask, matches, only
+from airsill_trainer.datasets.arrays import (
+    Cells,
+    bools,
+    encode,
+    equals,
+    floats,
+    mask,
+    matches,
+    only,
+    strings,
+)
 from airsill_trainer.datasets.headers import is_unit
 from airsill_trainer.datasets.tables import Column
 
@@ -48,17 +58,18 @@ def decimal_mark(columns: Sequence[Column], delimiter: str) -> str | None:
     Where they show none it is "plain", a point unless a cell has a comma; between semicolons, and
     where they show both, it is None.
     """
-    shown = set()
+    samples = [strings([])]
     for column in columns:
         sample = np.zeros(len(column.cells), bool)
         sample[:: max(1, len(sample) // SAMPLE_ROWS)] = True
-        shown |= _marks_shown(column.cells.filter(mask(sample)))
+        samples.append(pc.unique(column.cells.filter(mask(sample))))
+    shown = _marks_shown(pa.concat_arrays(samples))
     if len(shown) == 1:
         return shown.pop()
     return "plain" if delimiter != ";" and not shown else None
 
 
-def _marks_shown(cells: pa.Array) -> set[str]:
+def _marks_shown(cells: Cells) -> set[str]:
     """The marks of cells that cannot be groups of thousands: 1,5 and 0,123 but not 1,234."""
     shown = set()
     for name, (mark, group) in MARKS.items():
@@ -77,7 +88,7 @@ def read_numbers(column: Column, style: Style) -> Numbers:
     return numbers
 
 
-def _plain(cells: pa.Array) -> Numbers | None:
+def _plain(cells: Cells) -> Numbers | None:
     """The quick way, for a column that holds only numbers as programs write them."""
     with contextlib.suppress(pa.ArrowInvalid):
         cells[:20].cast(pa.float64())  # A cast that fails is slow, so fail on a few cells.
@@ -116,7 +127,7 @@ def _written(column: Column, style: Style) -> Numbers:
     return Numbers(values[rows], (text & ~marked)[rows], unit)
 
 
-def _doubtful(cells: pa.Array, mark: str | None) -> Bools:
+def _doubtful(cells: Cells, mark: str | None) -> Bools:
     """Cells such as 1,234 in a column that shows no decimal mark of its own."""
     # Beside 987, even a table with decimal commas may mean more than a thousand by it.
     unsettled = mark == "plain" or (mark == "comma" and matches(cells, r"^\d{3}$").any())
@@ -125,7 +136,7 @@ def _doubtful(cells: pa.Array, mark: str | None) -> Bools:
     return matches(cells, rf"^[-+]?[1-9]\d?\d?[{',' if mark else ',.'}]\d{{3}}$")
 
 
-def _without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
+def _without_unit(cells: Cells) -> tuple[Cells, str]:
     """Take off a unit that follows the numbers, if there is just one."""
     pattern = r"^(?P<number>[-+]?[\d.,]*\d)\pZ?(?P<unit>[%°\pL]\S*)$"
     number, unit = pc.extract_regex(cells, pattern).flatten()

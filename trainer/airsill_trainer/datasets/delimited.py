@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from airsill.core.errors import InputError
+from airsill_trainer.datasets.arrays import indices, strings
 from airsill_trainer.datasets.exports import Export
 from airsill_trainer.datasets.layout import HEAD_CHARACTERS, Layout, find_layout
 from airsill_trainer.datasets.records import FileOptions
@@ -40,12 +41,15 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
 
     table = pyarrow.csv.read_csv(
         pa.BufferReader(memoryview(data)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 18),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside,
             newlines_in_values=quoted,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""],
+            strings_can_be_null=True,
+        ),
     )  # fmt: skip
     rows, width = len(table) + len(ragged), len(layout.headers)
     if quoted and data.count(b'"', start) % 2 and rows < data.count(b"\n", start):
@@ -58,9 +62,12 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
         notes.append(f"Line {layout.first_line + rows - 1} breaks off, and was left out.")
         ragged[rows - 1] = ""
     fitted = [_fit(text, layout, row, lenient, notes) for row, text in ragged.items()]
-    extra = pa.table(list(map(list, zip(*fitted, strict=True))), schema=table.schema)
+    extra = pa.Table.from_arrays(list(map(strings, zip(*fitted, strict=True))), schema=table.schema)
+    table = pa.concat_tables([table, extra])
+    if min(ragged) == rows - len(ragged):  # A footer is in its place already.
+        return table
     places = np.concatenate([np.delete(np.arange(rows), list(ragged)), list(ragged)])
-    return pa.concat_tables([table, extra]).take(np.argsort(places))
+    return table.take(indices(np.argsort(places)))
 
 
 def _fit(text: str, layout: Layout, row: int, lenient: bool, notes: list[str]) -> list[str]:

@@ -1,12 +1,11 @@
 """Which device each source measured, where the sources do not all say."""
 
 from collections import defaultdict
-from itertools import combinations
 
 from airsill.core.quantities import quantity
 from airsill_trainer.datasets.headers import slug
 from airsill_trainer.datasets.records import Part
-from airsill_trainer.datasets.series import disagree
+from airsill_trainer.datasets.series import disagree, overlaps
 
 
 def by_device(parts: list[Part]) -> dict[str, list[Part]]:
@@ -39,13 +38,15 @@ def by_device(parts: list[Part]) -> dict[str, list[Part]]:
 
 
 def _any_rivals(parts: list[Part]) -> bool:
-    by_name = defaultdict(list)
+    """Whether two sources disagree about a pollutant."""
+    found, sources = defaultdict(list), defaultdict(list)
     for part in parts:
         for series in part.series:
-            by_name[series.name].append((part.source, series))
+            found[series.name].append(series)
+            sources[series.name].append(part.source)
     return any(
-        source != other_source and disagree(series, other)
-        for name, found in by_name.items()
+        sources[name][one] != sources[name][other] and disagree(pieces[one], pieces[other])
+        for name, pieces in found.items()
         if quantity(name).pollutant
-        for (source, series), (other_source, other) in combinations(found, 2)
+        for one, other in overlaps(pieces)
     )

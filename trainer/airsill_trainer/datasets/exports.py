@@ -19,7 +19,7 @@ class Export(Struct, frozen=True, forbid_unknown_fields=True):
     signature: tuple[str, ...] = ()
     columns: dict[str, str] = {}
     units: dict[str, str] = {}
-    encoding: str | None = None
+    encoding: str = "utf-8"
     timezone: str | None = None
     date_order: str | None = None
     stamp: str | None = None

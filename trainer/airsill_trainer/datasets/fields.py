@@ -24,7 +24,7 @@ class Field(Struct, frozen=True):
     """
 
     column: Column
-    rows: Bools | None = None
+    rows: Ints | None = None
     voided: Bools | None = None
 
 
@@ -79,7 +79,7 @@ def _split(values: Column, helpers: Helpers, export: Export) -> list[Field]:
         rows, header = pairs == pair, headers[pair // len(units)]
         unit = units[pair % len(units)] or values.unit or split_unit(values.header)[1]
         column = structs.replace(values.where(rows), header=header, unit=unit)
-        fields.append(Field(column, rows, None if voided is None else voided[rows]))
+        fields.append(Field(column, np.flatnonzero(rows), None if voided is None else voided[rows]))
     return fields
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
-from msgspec import structs
+import pyarrow as pa
+from msgspec import Struct, structs
 
 from airsill.core.durations import time_zone
 from airsill.core.errors import InputError
-from airsill.core.records import Bools
+from airsill.core.records import Ints
 from airsill_trainer.datasets.fields import find_fields
 from airsill_trainer.datasets.loading import load
 from airsill_trainer.datasets.measures import read_measures
@@ -23,26 +25,44 @@ from airsill_trainer.datasets.times import Timeline, find_times, join, without_z
 MAX_DEVICES = 2000
 
 
+class Sheet(Struct, frozen=True):
+    """All that is needed of a table, so that its text, which is most of the memory, can go."""
+
+    measures: list[Measure]
+    devices: list[tuple[str | None, Ints]]
+    stamps: Stamps
+    zone: ZoneInfo | None
+    stamp: str | None
+    notes: list[str]
+    ignored: tuple[str, ...]
+
+
 def read_files(paths: Sequence[Path], options: FileOptions) -> list[Part]:
     """A part per file and device. Each `--column` must name a column of one of the files."""
     parts: list[Part] = []
     headers: list[str] = []
     for path in paths:
         try:
-            loading: list[str] = []
-            sites = load(path, options, loading).by_site()
-            for site in sites:
-                notes = loading.copy()
-                table, timeline = _dated_table(site, options, notes)
-                fields = find_fields(table, options)
-                headers += [c.header for c in (*table.columns, *(f.column for f in fields))]
-                if path == paths[-1] and site is sites[-1]:
-                    check_named(options, headers)
-                measures = read_measures(table, fields, options, notes)
-                parts += _parts(path, table, timeline, measures, options, notes)
+            sheets = list(_sheets(path, options, headers, last=path is paths[-1]))
+            pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow has freed.
+            parts += (part for sheet in sheets for part in _parts(path, sheet))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return parts
+
+
+def _sheets(path: Path, options: FileOptions, headers: list[str], last: bool) -> Iterator[Sheet]:
+    """A sheet per site. Adds the file's `headers` to those of the files before it."""
+    loading: list[str] = []
+    sites = load(path, options, loading).by_site()
+    for site in sites:
+        notes = loading.copy()
+        table, timeline = _dated_table(site, options, notes)
+        fields = find_fields(table, options)
+        headers += [c.header for c in (*table.columns, *(f.column for f in fields))]
+        if last and site is sites[-1]:
+            check_named(options, headers)
+        yield _sheet(table, timeline, read_measures(table, fields, options, notes), options, notes)
 
 
 def _dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[Table, Timeline]:
@@ -67,14 +87,13 @@ def _dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[
     return structs.replace(table, columns=columns), timeline
 
 
-def _parts(
-    path: Path,
+def _sheet(
     table: Table,
     timeline: Timeline,
     measures: list[Measure],
     options: FileOptions,
     notes: list[str],
-) -> Iterator[Part]:
+) -> Sheet:
     export, stamps = table.export, timeline.stamps
     if not measures or not len(stamps.seconds):
         headers = ", ".join(column.header for column in table.columns)
@@ -96,10 +115,14 @@ def _parts(
         for column in table.columns
         if column.header and column.header not in used and not _serves(column, table)
     )
-    for device, rows in _devices(table, names):
-        own = notes.copy()
-        if series := device_series(measures, rows, stamps, zone, stamp, own):
-            yield Part(str(path), device, series, int(rows.sum()), zone, tuple(own), ignored)
+    return Sheet(measures, list(_devices(table, names)), stamps, zone, stamp, notes, ignored)
+
+
+def _parts(path: Path, sheet: Sheet) -> Iterator[Part]:
+    for device, rows in sheet.devices:
+        notes, zone = sheet.notes.copy(), sheet.zone
+        if series := device_series(sheet.measures, rows, sheet.stamps, zone, sheet.stamp, notes):
+            yield Part(str(path), device, series, len(rows), zone, tuple(notes), sheet.ignored)
 
 
 def _serves(column: Column, table: Table) -> bool:
@@ -125,9 +148,10 @@ def _device_column(table: Table) -> Column | None:
     return join(named, "-") if stated and len(named) > 1 else max(named, key=merit, default=None)
 
 
-def _devices(table: Table, column: Column | None) -> Iterator[tuple[str | None, Bools]]:
+def _devices(table: Table, column: Column | None) -> Iterator[tuple[str | None, Ints]]:
+    """Each device's name, and its rows in the order of the file."""
     if column is None:
-        yield table.site, np.ones(len(table.columns[0].cells), bool)
+        yield table.site, np.arange(len(table.columns[0].cells))
         return
     names, rows = column.levels()
     if len(names) <= MAX_DEVICES and not table.export.native:
@@ -137,5 +161,6 @@ def _devices(table: Table, column: Column | None) -> Iterator[tuple[str | None, 
             f"it names {len(names)} devices, and at most {MAX_DEVICES} can be read. If the column "
             f"is something else, add --column '{column.header}=ignore'."
         )
-    for index, name in enumerate(names):
-        yield name or "unnamed", rows == index
+    groups = np.split(rows.argsort(kind="stable"), np.bincount(rows).cumsum()[:-1])
+    for name, own in zip(names, groups, strict=True):
+        yield name or "unnamed", own

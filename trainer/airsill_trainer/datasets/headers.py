@@ -3,6 +3,7 @@
 import re
 import tomllib
 import unicodedata
+from functools import lru_cache
 from importlib.resources import files
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 ROLES = {*VOCABULARY["roles"], "status", "size_bin", "coverage"} - {"dew_point"}
 BRACKETS = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
 MAX_HEADER = 200
+# A header is looked at many times, and again in each file of a logger.
+REMEMBERED = 4096
 # Spreadsheets correct "(C)" to "©", and East Asian keyboards have wide brackets.
 PLAIN = str.maketrans({"©": "(C)", "˚": "°", "\uff08": "(", "\uff09": ")"})
 
@@ -27,6 +30,7 @@ class Guess(Struct, frozen=True):
     exact: bool
 
 
+@lru_cache(REMEMBERED)
 def split_unit(header: str) -> tuple[str, str]:
     """The name and the unit in "CO (ppm)", "co_ppm" or "CO, ppm".
 
@@ -51,6 +55,7 @@ def _split_suffix(name: str) -> tuple[str, str]:
     return name, ""
 
 
+@lru_cache(REMEMBERED)
 def is_unit(text: str, *names: str) -> bool:
     """Whether the text is a unit of one of the names, or else of any quantity."""
     for name in names or ("co", "temperature", "rh", "pressure", "speed", "pn03_04", "lat"):
@@ -62,6 +67,7 @@ def is_unit(text: str, *names: str) -> bool:
     return False
 
 
+@lru_cache(REMEMBERED)
 def words(text: str) -> str:
     """ "PM2.5_avg" is "pm2 5 avg", and "SiteCode" is "site code"."""
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[:MAX_HEADER])
@@ -74,6 +80,7 @@ def slug(text: str) -> str:
     return "_".join(re.findall("[a-z0-9]+", words(text)))[:48]
 
 
+@lru_cache(REMEMBERED)
 def role(header: str) -> str | None:
     """What a column is for, if it is not simply a measurement."""
     name, unit = split_unit(header)
@@ -90,6 +97,7 @@ def names_time(header: str) -> bool:
     return role(header) in ("time", *TIME_PARTS)
 
 
+@lru_cache(REMEMBERED)
 def guess(header: str) -> Guess | None:
     name = words(split_unit(header)[0])
     for quantity, pattern in VOCABULARY["quantities"].items():

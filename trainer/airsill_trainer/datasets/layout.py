@@ -14,6 +14,7 @@ from airsill_trainer.datasets.headers import names_time
 
 HEAD_CHARACTERS = 1 << 20
 HEAD_ROWS = 300
+ENCODING_ADVICE = "Text that is not UTF-8 needs --encoding cp1252 (Windows) or --encoding utf-16."
 DELIMITERS = "\t;,|"
 # A date, a time of day, a year, a spreadsheet's day number or an epoch, at the start of a cell.
 STAMP = re.compile(
@@ -56,7 +57,7 @@ def find_layout(text: str, elapsed: bool) -> Layout:
     """
     head = text[:HEAD_CHARACTERS]
     best = None
-    for delimiter in DELIMITERS:
+    for delimiter in (mark for mark in DELIMITERS if mark in head):
         rows = list(islice(_rows(head, delimiter, COUNT if elapsed else STAMP), HEAD_ROWS))
         for score, header, first in _candidates(rows):
             if best is None or score > best[0]:
@@ -64,7 +65,7 @@ def find_layout(text: str, elapsed: bool) -> Layout:
     if best is None:
         raise InputError(
             "no table was found. It needs a row of headers, then rows that each have a date and "
-            "a time, with commas, semicolons or tabs between the cells."
+            f"a time, with commas, semicolons or tabs between the cells. {ENCODING_ADVICE}"
         )
     _, delimiter, above, data = best
     headers = _headers(above[0].cells, [row for row in data if row.stamps])
@@ -92,9 +93,11 @@ def _rows(head: str, delimiter: str, stamp: re.Pattern[str]) -> Iterator[Row]:
 def _candidates(rows: list[Row]) -> Iterator[tuple[tuple[bool, bool, int], int, int]]:
     """Each possible header's score, its index and that of the first dated row below it."""
     for index, row in enumerate(rows):
+        if row.stamps or len(row.cells) < 2:
+            continue
         below = range(index + 1, min(index + 6, len(rows)))
         first = next((i for i in below if rows[i].stamps and len(rows[i].cells) > 1), None)
-        if first is None or row.stamps or len(row.cells) < 2:
+        if first is None:
             continue
         # R writes no header above its row numbers, so a name may sit one cell to the left.
         shifts = (0, 1) if len(rows[first].cells) == len(row.cells) + 1 else (0,)

@@ -1,5 +1,6 @@
 """A file as a table of text: CSV and TSV (also gzipped), xlsx or Parquet."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -11,9 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from airsill.core.errors import InputError
-from airsill_trainer.datasets.arrays import equals, only
+from airsill_trainer.datasets.arrays import Cells, bools, equals, only
 from airsill_trainer.datasets.delimited import split_cells
 from airsill_trainer.datasets.exports import Export, recognise
+from airsill_trainer.datasets.layout import ENCODING_ADVICE
 from airsill_trainer.datasets.records import FileOptions
 from airsill_trainer.datasets.tables import Column, Table, check_width, distinct
 
@@ -31,12 +33,14 @@ def load(path: Path, options: FileOptions, notes: list[str]) -> Table:
         from airsill_trainer.datasets.workbooks import sheet_as_csv
 
         text = sheet_as_csv(path, options.sheet, MAX_BYTES)
-        data, export = text.encode(), recognise(text[:SIGNATURE_BYTES])
+        export = recognise(text[:SIGNATURE_BYTES])
     else:
-        data, export = _utf8(_bytes(path), options.encoding)
+        text, export = _text(_bytes(path), options.encoding)
+    data = text.encode()
+    del text  # Each of these copies is as large as the file.
     data = _tidy(data, export)
     layout, cells = split_cells(data, export, options, notes)
-    del data  # As large as the file, like the cells and like the columns that are made of them.
+    del data
     lines = layout.first_line + np.arange(len(cells[0]))
     parts = zip(distinct(layout.headers), layout.units, strict=True)
     columns = [Column(header, unit, _trim(cells.pop(0)), lines) for header, unit in parts]
@@ -61,23 +65,20 @@ def _bytes(path: Path) -> bytes:
     return data
 
 
-def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, Export]:
-    advice = "Name its encoding, as in --encoding cp1252 (Windows) or --encoding utf-16."
+def _text(data: bytes, encoding: str | None) -> tuple[str, Export]:
+    """In the encoding that the user names, else that of a known export, else UTF-8."""
     try:
         export = recognise(data[:SIGNATURE_BYTES].decode(encoding or "utf-8", "replace"))
-        text = data.decode(encoding or export.encoding or "utf-8")
+        return data.decode(encoding or export.encoding), export
     except LookupError:
-        raise InputError(f'"{encoding}" is not an encoding. {advice}') from None
+        raise InputError(f'"{encoding}" is not an encoding. {ENCODING_ADVICE}') from None
     except UnicodeError as error:
-        raise InputError(f"it is not {encoding or 'UTF-8'} text ({error}). {advice}") from None
-    if text.count("\0", 0, 100) > 20:
-        raise InputError(f"it is not {encoding or 'UTF-8'} text. {advice}")
-    del data
-    text = text.removeprefix("\ufeff")
-    return text.encode(), export
+        found = f"it is not {encoding or 'UTF-8'} text ({error})"
+        raise InputError(f"{found}. {ENCODING_ADVICE}") from None
 
 
 def _tidy(data: bytes, export: Export) -> bytes:
+    data = data.removeprefix(codecs.BOM_UTF8)
     if b"\r" in data:
         data = re.sub(b"\r+\n?", b"\n", data.replace(b"\r\n", b"\n"))
     return re.sub(export.strip.encode(), b"", data) if export.strip else data
@@ -103,14 +104,14 @@ def _parquet(path: Path) -> Table:
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        cells = only(~bools(pc.is_nan(cells)), cells)
     return cells.cast(pa.string())
 
 
-def _trim(chunks: pa.ChunkedArray) -> pa.Array:
-    cells = pa.concat_arrays(chunks.chunks) if chunks.num_chunks else pa.nulls(0, pa.string())
+def _trim(cells: pa.ChunkedArray) -> Cells:
+    text = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in cells.chunks)
     # Most columns hold only ASCII that sorts after the apostrophe, and so need no trimming.
-    if np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= ord("'"):
+    if any(codes.min(initial=127) <= ord("'") for codes in text):
         # The apostrophe is a spreadsheet's mark of a number kept as text.
         cells = pc.utf8_trim(cells, " \t\n\0\"'\xa0\u202f\u200b\ufeff\x1a")
     return only(~equals(cells, ""), cells)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from airsill.core.durations import iso
 from airsill.core.errors import InputError
 from airsill.core.quantities import OUTDOOR, QUANTITIES, quantity
-from airsill.core.records import Block, Floats, Sensor
+from airsill.core.records import Block, Sensor
 from airsill_trainer.datasets.devices import by_device
 from airsill_trainer.datasets.headers import slug
 from airsill_trainer.datasets.records import FileOptions, Part, Recording, Series
-from airsill_trainer.datasets.series import disagree, usual_step
+from airsill_trainer.datasets.series import disagree, overlaps, usual_step
 
 WEATHER = ("temperature", "rh", "pressure", "wind_speed", "wind_direction")
 
@@ -79,18 +79,22 @@ def _by_name(parts: list[Part], notes: list[str]) -> dict[str, list[Series]]:
 
 def _join(pieces: list[Series]) -> Series:
     """One series in order of time. A value that an earlier file has for that time counts once."""
-    times, values = pieces[0].times, pieces[0].values
-    for piece in pieces[1:]:
-        new = np.ones(len(piece.times), bool)
-        if piece.times[0] <= times.max():
-            new = ~np.isin(_pairs(piece.times, piece.values), _pairs(times, values))
-        times, values = np.append(times, piece.times[new]), np.append(values, piece.values[new])
-    order = np.argsort(times, kind="stable") if len(pieces) > 1 else slice(None)
+    if len(pieces) == 1:
+        return pieces[0]
+    new = [np.ones(len(piece.times), bool) for piece in pieces]
+    for earlier, later in overlaps(pieces):
+        new[later] &= ~np.isin(_pairs(pieces[later]), _pairs(pieces[earlier]))
+    keep = np.concatenate(new)
+    times = np.concatenate([piece.times for piece in pieces])[keep]
+    values = np.concatenate([piece.values for piece in pieces])[keep]
+    order = np.argsort(times, kind="stable")
     return structs.replace(pieces[0], times=times[order], values=values[order])
 
 
-def _pairs(times: Floats, values: Floats) -> NDArray[np.complex128]:
-    return np.column_stack([times, np.nan_to_num(values, nan=-np.inf)]).view(np.complex128)[:, 0]
+def _pairs(series: Series) -> NDArray[np.complex128]:
+    """Each time and value as one number, so that NumPy can look for both at once."""
+    values = np.nan_to_num(series.values, nan=-np.inf)
+    return np.column_stack([series.times, values]).view(np.complex128)[:, 0]
 
 
 def _conflicts(device: str, series: Series) -> str | None:

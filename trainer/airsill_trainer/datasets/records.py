@@ -13,7 +13,7 @@ from airsill.core.quantities import quantity
 from airsill.core.units import Unit
 
 if TYPE_CHECKING:  # `--help` needs FileOptions, and is much quicker without NumPy.
-    from airsill.core.records import Block, Bools, Floats
+    from airsill.core.records import Block, Floats, Ints
 
 # Ends the name of the column that has the coverage of another, in what an agent stores.
 COVERAGE = "_coverage"
@@ -68,7 +68,7 @@ class Measure(Struct, frozen=True):
     origin: str
     unit: Unit
     values: Floats
-    rows: Bools | None = None
+    rows: Ints | None = None
     coverage: Floats | None = None
 
 

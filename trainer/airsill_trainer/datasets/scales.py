@@ -67,12 +67,11 @@ def _choose(name: str, stated: str, values: Floats) -> str | None:
     spellings = (stated.rsplit(" ", cut)[0] for cut in range(3))
     if known := next((text for text in spellings if is_unit(text, name)), None):
         return known
-    if not len(present := values[np.isfinite(values)]):
+    if not (present := np.isfinite(values)).any():
         return about.unit
     if stated or (about.molar_mass and name not in LIKELY_UNITS):
         return None
-    if name not in LIKELY_UNITS or not present.any():
+    if name not in LIKELY_UNITS or not len(nonzero := values[present & (values != 0)]):
         return about.unit
-    nonzero = present[present != 0]
     high = np.quantile(nonzero[:: len(nonzero) // 5000 + 1], 0.75)
     return next((unit for unit, least, most in LIKELY_UNITS[name] if least <= high <= most), None)

@@ -1,7 +1,7 @@
 """One device's rows as series: in UTC, in order, and as samples or as means."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import structs
 
 from airsill.core.durations import format_duration
 from airsill.core.quantities import quantity
-from airsill.core.records import INVALID, Bools, Floats, Ints
+from airsill.core.records import INVALID, Floats, Ints
 from airsill.core.units import Unit
 from airsill_trainer.datasets.records import Measure, Series
 from airsill_trainer.datasets.stamps import Stamps
@@ -20,7 +20,7 @@ SHORTEST_MEAN_S = 300
 
 def device_series(
     measures: list[Measure],
-    device: Bools,
+    device: Ints,
     stamps: Stamps,
     zone: ZoneInfo | None,
     stamp: str | None,
@@ -33,11 +33,11 @@ def device_series(
     found = []
     for group in groups.values():
         shared = group[0].rows
-        rows, own = (device, device) if shared is None else (device & shared, device[shared])
-        if not rows.any():
+        rows, own = (device, device) if shared is None else _in_both(device, shared)
+        if not len(rows):
             continue
         times = to_utc(stamps.take(rows), zone, notes)
-        whole = own.all()
+        whole = len(own) == len(group[0].values)
         columns = [measure.values if whole else measure.values[own] for measure in group]
         order = _order(times, columns)
         # In long form, a column beside the values repeats for each parameter.
@@ -54,6 +54,13 @@ def device_series(
             coverage = None if measure.coverage is None else measure.coverage[own][order]
             found.append(series if coverage is None else partly_covered(series, coverage))
     return tuple(_one_unit_at_a_time(found, notes))
+
+
+def _in_both(device: Ints, shared: Ints) -> tuple[Ints, Ints]:
+    """The rows that are in both sorted lists, and their places in `shared`."""
+    places = shared.searchsorted(device).clip(max=len(shared) - 1)
+    found = shared[places] == device
+    return device[found], places[found]
 
 
 def _one_unit_at_a_time(found: list[Series], notes: list[str]) -> Iterator[Series]:
@@ -130,6 +137,14 @@ def partly_covered(series: Series, coverage: Floats) -> Series:
     ends = series.times[cut] + coverage[cut] * series.duration_s
     times = np.insert(series.times, cut + 1, ends)
     return structs.replace(series, times=times, values=np.insert(series.values, cut + 1, INVALID))
+
+
+def overlaps(found: Sequence[Series]) -> Iterator[tuple[int, int]]:
+    """The places of each two series whose spans meet, the lesser place first."""
+    starts, ends = np.array([series.times[[0, -1]] for series in found]).T
+    for later in range(len(found)):
+        meeting = (starts[:later] <= ends[later]) & (ends[:later] >= starts[later])
+        yield from ((earlier, later) for earlier in np.flatnonzero(meeting).tolist())
 
 
 def disagree(one: Series, other: Series) -> bool:

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from airsill.core.errors import InputError
 from airsill.core.periods import DAY_S
-from airsill.core.records import Bools, Floats
-from airsill_trainer.datasets.arrays import encode, equals, floats, matches, only
+from airsill.core.records import Bools, Floats, Ints
+from airsill_trainer.datasets.arrays import Cells, encode, equals, floats, matches, only
 from airsill_trainer.datasets.tables import Column
 
 SPREADSHEET_EPOCH_DAYS = 25569
@@ -41,7 +41,7 @@ class Stamps(Struct, frozen=True):
     seconds: Floats
     absolute: Bools
 
-    def take(self, rows: Bools | slice) -> "Stamps":
+    def take(self, rows: Bools | Ints) -> "Stamps":
         return Stamps(self.seconds[rows], self.absolute[rows])
 
 
@@ -63,7 +63,7 @@ def read_stamps(column: Column, order: str | None, hint: str | None) -> Stamps:
     return Stamps(days * DAY_S + np.where(equals(clocks, ""), 0, clock.seconds), clock.absolute)
 
 
-def _iso(cells: pa.Array) -> Stamps | None:
+def _iso(cells: Cells) -> Stamps | None:
     """The quick way, for a column that is all ISO 8601."""
     for zone in ("UTC", None):
         with contextlib.suppress(pa.ArrowInvalid):
@@ -74,7 +74,7 @@ def _iso(cells: pa.Array) -> Stamps | None:
     return None
 
 
-def _counted(cells: pa.Array) -> Stamps:
+def _counted(cells: Cells) -> Stamps:
     """Epoch seconds (or ms, µs, ns), or a spreadsheet's count of days."""
     counts = read_counts(cells)
     usual = np.nanmedian(counts) if np.isfinite(counts).any() else 0
@@ -86,13 +86,13 @@ def _counted(cells: pa.Array) -> Stamps:
     return Stamps(counts / per_second, np.full(len(cells), True))
 
 
-def read_counts(cells: pa.Array) -> Floats:
+def read_counts(cells: Cells) -> Floats:
     """Plain positive numbers; NaN for anything else, such as 1.8E+09 whose digits are lost."""
     plain = matches(cells, r"^(\d+([.,]\d+)?|\d[.,]\d{7,}[eE]\+?\d\d?)$")
     return _floats(only(plain, cells))
 
 
-def read_clock(cells: pa.Array) -> Stamps:
+def read_clock(cells: Cells) -> Stamps:
     """Times of day up to 24:00, less their offset from UTC where they give one."""
     texts, rows = encode(cells)
     hour, minute, second, half, utc, sign, ahead_h, ahead_min = (
@@ -150,5 +150,5 @@ def _day(text: str, order: str, declared: bool) -> float:
         return np.nan
 
 
-def _floats(cells: pa.Array) -> Floats:
+def _floats(cells: Cells) -> Floats:
     return floats(pc.replace_substring(only(~equals(cells, ""), cells), ",", "."))

@@ -22,13 +22,13 @@ def summarise(recordings: Sequence[Recording]) -> dict[str, Any]:
 def _figures(recordings: Sequence[Recording]) -> dict[str, Any]:
     """Counts and means are plain, over the values present. The span includes the last mean."""
     blocks = [block for recording in recordings for block in recording.blocks]
-    present = defaultdict(list)
+    columns = defaultdict(list)
     for block in blocks:
         for name, values in zip(block.names, block.values.T, strict=True):
-            present[name].append(values[np.isfinite(values)])
+            columns[name].append(values)
     quantities = {}
-    for name, pieces in present.items():
-        values = np.concatenate(pieces)
+    for name, pieces in columns.items():
+        values = np.concatenate([piece[np.isfinite(piece)] for piece in pieces])
         owner = next(recording for recording in recordings if name in recording.units)
         quantities[name] = {
             "unit": quantity(measured_as(name)).unit or owner.units[name].name,

@@ -6,13 +6,11 @@ import re
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from msgspec import Struct, structs
 
 from airsill.core.errors import InputError
 from airsill.core.records import Bools, Ints
-from airsill_trainer.datasets.arrays import encode, mask, matches
+from airsill_trainer.datasets.arrays import Cells, encode, mask, matches
 from airsill_trainer.datasets.exports import Export
 from airsill_trainer.datasets.headers import words
 
@@ -28,13 +26,15 @@ class Column(Struct, frozen=True):
 
     header: str
     unit: str
-    cells: pa.Array
+    cells: Cells
     lines: Ints
     role: str | None = None
     name: str | None = None
     chosen: bool = False
 
     def where(self, keep: Bools) -> "Column":
+        if keep[: (count := int(keep.sum()))].all():  # Leaving out a footer needs no copy.
+            return structs.replace(self, cells=self.cells[:count], lines=self.lines[:count])
         return structs.replace(self, cells=self.cells.filter(mask(keep)), lines=self.lines[keep])
 
     def matches(self, pattern: str) -> Bools:

@@ -3,14 +3,13 @@
 import re
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct, structs
 
 from airsill.core.errors import InputError
 from airsill.core.periods import DAY_S
 from airsill.core.records import Bools
-from airsill_trainer.datasets.arrays import matches
+from airsill_trainer.datasets.arrays import matches, strings
 from airsill_trainer.datasets.headers import TIME_PARTS, words
 from airsill_trainer.datasets.layout import STAMP
 from airsill_trainer.datasets.stamps import Stamps, read_clock, read_counts, read_stamps
@@ -128,7 +127,7 @@ def _elapsed(table: Table, order: str | None) -> Timeline:
     """Seconds in the first column, counted from a start that the title rows give."""
     found = [re.search(pattern, table.title) for pattern in table.export.start]
     text = " ".join(match[1].strip() for match in found if match)
-    start = read_stamps(Column("start", "", pa.array([text]), np.array([1])), order, None)
+    start = read_stamps(Column("start", "", strings([text]), np.array([1])), order, None)
     if not all(found) or np.isnan(start.seconds[0]):
         raise InputError(f'its title rows give no start date and time ("{text}"). Export it again.')
     seconds = start.seconds + read_counts(table.columns[0].cells)
@@ -143,7 +142,7 @@ def join(columns: list[Column], separator: str) -> Column:
     cells = [column.cells for column in columns]
     if separator != " ":  # Parts of a date or time: 3.0 becomes 03.
         cells = [pc.utf8_lpad(pc.replace_substring_regex(c, r"[.,]0+$", ""), 2, "0") for c in cells]
-    joined = pc.binary_join_element_wise(*(c.fill_null("") for c in cells), separator)
+    joined = pc.binary_join_element_wise(*cells, *strings([separator]), null_handling="replace")
     header = " + ".join(column.header for column in columns)
     return Column(header, "", pc.utf8_trim(joined, " -"), columns[0].lines)
 

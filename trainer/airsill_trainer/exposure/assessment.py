@@ -70,14 +70,17 @@ def assess(
     worst, tally = Worst(device), Tally(rules)
     episodes: dict[str, Episode] = {}
     stretches: list[list[Intervals]] = []
+    closed = None
     for step in run_recording(device, structs.replace(rules, limits=rules.limits + quarters), data):
         worst.add(step.figures)
         tally.add(step.figures)
         episodes |= {episode.id: episode for episode in step.episodes}
-        if not stretches or stretches[-1][-1].end != step.intervals.start:
+        if step.intervals.start != closed:
             stretches.append([])
-        stretches[-1].append(step.intervals)
-    runs = tuple(run for pieces in stretches if len(run := _trimmed(join(pieces))))
+        closed = step.intervals.end
+        if len(piece := _trimmed(step.intervals)):
+            stretches[-1].append(piece.copy())  # A view would keep all the monitor's history.
+    runs = tuple(join(pieces) for pieces in stretches if pieces)
     start, end = period or ((runs[0].start, runs[-1].end) if runs else (0.0, 0.0))
     length_s = end - start if period or not runs else _measuring_s(runs)
     findings = {limit: _finding(limit, worst, tally, runs) for limit in _in_pack_order(rules)}
