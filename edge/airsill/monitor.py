@@ -97,6 +97,11 @@ class Monitor:
         """Whether every window has emptied, so that there is nothing to close."""
         return self.state.closed >= self.state.measured + self.history_s
 
+    @property
+    def passive(self) -> set[str]:
+        """The quantities that say nothing of the device's being awake."""
+        return {name for s in self.state.streams.values() if s.passive for name in s.names}
+
     def boundary(self, time: float) -> float:
         return time // self.rules.interval_s * self.rules.interval_s
 
@@ -190,7 +195,7 @@ class Monitor:
             first = min(start, max(grid.start, needed)) if state.since else start
         if len(grid) and first > grid.start:
             state.revisable = min(start, first + self.history_s)
-        spare_s = self.boundary((end - first) / 64) + 32 * grid.interval_s
+        spare_s = self.boundary((end - first) / 64) + 64 * grid.interval_s
         last = max(end + spare_s, grid.end if len(grid) else end)
         self.history.cover(first, last, names)
         if self.history.grid.names != grid.names:
@@ -231,7 +236,7 @@ class Monitor:
 
     def awake(self, part: Intervals) -> Bools:
         """The intervals in which the device's own sensors sent anything."""
-        passive = {name for s in self.state.streams.values() if s.passive for name in s.names}
+        passive = self.passive
         own = [name not in passive for name in part.names] if passive else slice(None)
         return np.asarray(part.sent[:, own].any(axis=1))
 

@@ -72,7 +72,7 @@ class Viewer:
         clock, closed = device.intake.clock, device.state.monitor.closed
         deaf = now - clock.received - (listened_s - device.pace.heard_s) > DEAF_S
         deaf |= device.retained and clock.received - clock.latest > DEAF_S
-        basis = device.revision, closed, device.monitor.allowance_s, deaf
+        basis = device.revision, closed, device.monitor.allowance_s, device.monitor.passive, deaf
         if not self._known or self._known[0] != basis:
             self._known = basis, _present(device, deaf)
         present = self._known[1]
