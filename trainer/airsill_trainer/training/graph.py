@@ -124,21 +124,25 @@ def _networks(node: _Builder, network: MedianNetwork, X: str) -> str:
 
 
 def _trees(node: _Builder, booster: HistGradientBoostingRegressor, X: str) -> str:
-    """All trees descend together, a level at a time. ONNX's own tree operator ends in float32."""
+    """All trees descend together, a level at a time, through tables with a column for each.
+
+    Of ONNX's own tree operators, one ends in float32 and the other costs an agent 4 MB more.
+    """
     trees = [predictor.nodes for [predictor] in booster._predictors]
-    roots = np.cumsum([0] + [len(tree) for tree in trees[:-1]])
-    nodes, root = np.concatenate(trees), np.repeat(roots, [len(tree) for tree in trees])
+    size = max(map(len, trees))
+    nodes = np.column_stack([np.resize(tree, size) for tree in trees])
     # A leaf leads to itself, so that shallow branches wait for the deep ones.
-    left, right = (
-        node.tensor(np.where(nodes["is_leaf"], range(len(nodes)), root + nodes[side]).astype("i4"))
-        for side in ("left", "right")
-    )
-    column = node.tensor(nodes["feature_idx"].astype("i4"))
-    threshold = node.tensor(nodes["num_threshold"])
-    at = node("Expand", roots.astype("i4"), node("Shape", node("Gather", X, [0], axis=1)))
+    own = np.arange(size)[:, None]
+    sides = [np.where(nodes["is_leaf"], own, nodes[side]) for side in ("left", "right")]
+    branches = node.tensor(np.vstack(sides).astype("i4"))
+    columns = node.tensor(nodes["feature_idx"].astype("i4"))
+    thresholds = node.tensor(nodes["num_threshold"])
+    at = node("Expand", np.zeros(len(trees), "i4"), node("Shape", node("Gather", X, [0], axis=1)))
+    # Gather, which copies slices, is several times slower than GatherElements on single numbers.
     for _ in range(nodes["depth"].max()):
-        value = node("GatherElements", X, node("Gather", column, at), axis=1)
-        below = node("LessOrEqual", value, node("Gather", threshold, at))
-        at = node("Where", below, node("Gather", left, at), node("Gather", right, at))
-    leaves = node("Gather", nodes["value"], at)
+        value = node("GatherElements", X, node("GatherElements", columns, at), axis=1)
+        above = node("Greater", value, node("GatherElements", thresholds, at))
+        side = node("Mul", node("Cast", above, to=TensorProto.INT32), np.int32(size))
+        at = node("GatherElements", branches, node("Add", at, side))
+    leaves = node("GatherElements", nodes["value"], at)
     return node("Gemm", leaves, np.ones((len(trees), 1)), booster._baseline_prediction.ravel())
