@@ -57,6 +57,18 @@ def test_the_agent_equals_predict_on_a_gappy_series(request, kind, interval_s, b
     pd.testing.assert_frame_equal(said[VALUES], expected[VALUES], rtol=1e-8)
 
 
+@pytest.mark.parametrize("kind", ["estimator", "forecaster"])
+def test_predict_says_the_same_however_the_file_is_cut_into_stretches(request, kind, monkeypatch):
+    model, frame = load_bundle(request.getfixturevalue(kind)), with_gaps(site(600, seed=5))
+    frame.iloc[350:, 0] *= 2
+    whole = hindcast.run(model, "m", recording(frame))
+    monkeypatch.setattr(hindcast, "ROWS_PER_STEP", 37)
+    cut = hindcast.run(model, "m", recording(frame))
+    pd.testing.assert_frame_equal(frame_of(cut.predictions), frame_of(whole.predictions), rtol=1e-9)
+    assert (len(cut.predictions), cut.notes) == (len(whole.predictions), whole.notes)
+    assert "No prediction for" in cut.notes[0]
+
+
 def test_the_agent_computes_the_rows_that_the_trainer_does(forecaster):
     frame = with_gaps(site(1500, seed=5))
     table = build([recording(frame)], Recipe(target="pm25", horizon_s=7200))

@@ -17,7 +17,7 @@ LOG_FLOOR = 0.01
 
 
 def score(observed: ArrayLike, predicted: ArrayLike) -> Scores:
-    """All measures of paired finite values, by the names in docs/papers.md."""
+    """All measures of paired finite values, by the names in docs/scores.md."""
     o, p = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
     if o.ndim != 1 or o.shape != p.shape or not o.size:
         raise ValueError(f"Expected two series of one length, got shapes {o.shape} and {p.shape}.")
@@ -71,6 +71,11 @@ def correlation(a: Floats, b: Floats) -> float:
     return float(np.clip(da @ db / spread, -1, 1)) if spread else np.nan
 
 
+def rank_correlation(a: Floats, b: Floats) -> float:
+    """Spearman's ρ."""
+    return correlation(_ranks(a), _ranks(b))
+
+
 def robust_highest(values: Floats) -> float:
     """The robust highest concentration: an exponential tail fitted to the 26 highest values."""
     if len(values) < RHC_COUNT:
@@ -89,7 +94,7 @@ def _agreement(o: Floats, p: Floats) -> Scores:
         "nse_absolute": 1 - error / deviation,
         "ioa_r": 1 - relative if relative <= 1 else 1 / relative - 1,
         "fa2": within_two.mean(),
-        "spearman": correlation(_ranks(o), _ranks(p)),
+        "spearman": rank_correlation(o, p),
     }
 
 

@@ -19,6 +19,9 @@ from airsill.models.track import Track
 from airsill_trainer.datasets import Recording
 from airsill_trainer.training.table import is_fine_enough
 
+# Features take many times the memory of the intervals, so they are made in stretches.
+ROWS_PER_STEP = 16_384
+
 
 class Hindcast(Struct, frozen=True):
     """The predictions that have a value. `notes` tell of abstentions and drift."""
@@ -31,12 +34,19 @@ def run(model: Model, name: str, recording: Recording) -> Hindcast:
     about = model.manifest
     coarse = _coarse_rows(about, recording)
     grid = to_intervals(recording.blocks, about.interval_s, about.offset_s)
-    answers = model.answer(grid)
-    said, episodes = Track(recording.device, name, about.version).follow(about, answers)
-    # An outage is no news, so only intervals in which something was measured are counted.
-    reasons = Counter(filter(None, compress(answers.reasons, grid.coverage.sum(axis=1))))
+    track = Track(recording.device, name, about.version)
+    lookback = round(about.history_s / about.interval_s)
+    predictions, episodes, reasons = [], [], Counter[str]()
+    for first in range(0, len(grid), ROWS_PER_STEP):
+        earlier, stop = min(first, lookback), first + ROWS_PER_STEP
+        answers = model.answer(grid.rows(first - earlier, stop), earlier)
+        said, notices = track.follow(about, answers)
+        predictions += [each for each in said if not each.reason]
+        episodes += notices
+        # An outage is no news, so only intervals in which something was measured are counted.
+        measured = grid.coverage[first:stop].any(axis=1)
+        reasons.update(filter(None, compress(answers.reasons, measured)))
     notes = [f"No prediction for {n:,} intervals: {why}." for why, n in reasons.most_common()]
-    predictions = [each for each in said if not each.reason]
     if not predictions:
         needed = ", ".join(each.name for each in about.inputs if each.required)
         raise InputError(

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
 from airsill.core.errors import InputError
 from airsill.core.features import CYCLES_S, Columns, Feature
 from airsill.core.periods import DAY_S
 from airsill.core.quantities import OUTDOOR
 from airsill.core.records import Bools
+from airsill_trainer.metrics import rank_correlation
 
 # A cycle is a default input once the data is this long, so that training sees it repeat.
 CALENDAR_SPAN_S = {"hour": 3 * DAY_S, "weekday": 21 * DAY_S, "month": 500 * DAY_S}
@@ -85,7 +85,7 @@ def _unfit(name: str, target: str, columns: Columns, known: Bools) -> str:
         return "constant"
     if (np.diff(values) >= 0).all() and np.count_nonzero(np.diff(values)) > 10:
         return "only ever rises, like a counter"
-    likeness = abs(stats.spearmanr(values, columns[target][both]).statistic)
+    likeness = abs(rank_correlation(values, columns[target][both]))
     is_copy = likeness > (NAMESAKE_CORRELATION if _mentions(name, target) else COPY_CORRELATION)
     return f"a copy of {target}" if is_copy else ""
 
