@@ -170,3 +170,14 @@ def test_a_unit_that_overrules_the_header_is_pointed_out(one):
 
 def test_a_header_may_be_typed_with_a_plainer_unit(one):
     assert one(row("Dust (µg/m³)", 7), columns={"Dust (ug/m3)": "pm25"}).values == {"pm25": [7]}
+
+
+def test_a_unit_spelled_two_ways_does_not_stretch_the_means(one):
+    units = ["ug/m3", "µg/m³"] * 3
+    rows = [f"2027-01-15 0{hour}:00,pm25,{9 * hour},{unit}\n" for hour, unit in enumerate(units)]
+    found = one("time,parameter,value,unit\n" + "".join(rows))
+    assert (found.values, found.durations) == ({"pm25": [0, 9, 18, 27, 36, 45]}, {"pm25": 3600})
+
+
+def test_punctuation_does_not_hide_the_state_of_a_door(one):
+    assert one("time,door\n1800000000,Open!\n1800000001,closed.\n").values == {"doors": [1, 0]}

@@ -45,3 +45,14 @@ def test_devices_in_an_unknown_column_are_not_blended(devices, refusal):
     found = devices(text, columns={"kit": "device"}, station="2")
     assert {name: found[name].values["pm25"] for name in found} == {"2": [20, 21, 22, 23]}
     assert "there is only 1, 2" in refusal(text, columns={"kit": "device"}, station="3")
+
+
+def test_one_device_spelled_another_way_in_each_file_is_one(devices):
+    files = log("bus,pm25", (0, "Bus 1,7")), log("bus,pm25", (1, "bus-1,9"), (1, "bus-2,3"))
+    found = devices(*files, station="bus-1")
+    assert {name: found[name].values["pm25"] for name in found} == {"Bus 1": [7, 9]}
+
+
+def test_a_file_that_overlaps_several_others_counts_each_row_once(one):
+    files = [log("pm25", *((m, 10 + m % 7) for m in span)) for span in ((4, 5), (0, 1), range(7))]
+    assert one(*files).values == {"pm25": [10, 11, 12, 13, 14, 15, 16]}

@@ -1,10 +1,12 @@
 """What an agent has stored reads back: its state folder, its export and InfluxDB."""
 
 import math
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from airsill.adapters.store import Store
 from airsill.core.averaging import to_intervals
@@ -96,3 +98,17 @@ def test_the_password_comes_from_the_environment(tmp_path, one, refusal, monkeyp
         assert "HTTP 401" in refusal(address)
         monkeypatch.setenv("INFLUX_PASSWORD", "right")
         assert one(address).values == {"co": [2]}
+
+
+def test_years_of_silence_in_a_state_folder_take_no_memory(tmp_path):
+    store = Store(tmp_path, 10**9)
+    replayed = structs.replace(AIR, start=START - 10**8)
+    store.add_intervals([("bus-1", AIR), ("bus-1", replayed)])
+    store.commit(checkpoint=True)
+    read([tmp_path])  # Imports what is needed.
+    tracemalloc.start()
+    (found,) = read([tmp_path])
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.rows, found.blocks[0].times[0]) == (6, replayed.start)
+    assert peak_bytes < 10**7

@@ -188,3 +188,16 @@ def test_a_file_is_read_without_the_slow_import_of_pandas(tmp_path):
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert "pyarrow" in modules
     assert "pandas" not in modules
+
+
+@pytest.mark.parametrize(("marks", "rows"), [((3, 4), 9), ((3, 7), 9), ((3,), 200_000)])
+def test_stray_quotation_marks_never_swallow_rows(refusal, marks, rows):
+    notes = ['"' if n in marks else "stop" for n in range(rows)]
+    text = lines("time,note,co2", *(f"{1_800_000_000 + n},{notes[n]},500" for n in range(rows)))
+    assert 'line 5: a quotation mark (") is never closed' in refusal(text)
+
+
+def test_a_quoted_note_may_have_several_lines(one):
+    note = '"Filter changed,\nsee ""log"", page 4, top"'
+    found = one(lines("time,note,co2", f"1800000000,{note},500", "1800000001,,600"))
+    assert found.values["co2"] == [500, 600]

@@ -159,3 +159,11 @@ def test_a_zones_abbreviation_is_settled_by_the_zone(one, refusal):
     assert "--timezone" in refusal(text)
     found = one(text, timezone="America/New_York")
     assert found.times["co2"] == ["2027-03-14 06:59:00", "2027-03-14 07:00:00"]
+
+
+def test_blank_lines_between_the_rows_change_no_time(one):
+    named = log("2027-03-14 01:59:00 EST", "2027-03-14 03:00:00 EDT").replace("\n", "\n\n")
+    assert one(named, timezone=NEW_YORK).times["pm25"][1] == "2027-03-14 07:00:00"
+    cells = [f"2027-01-15 20:0{n},2027-01-15 19:0{n}" for n in range(4)]
+    both = log(*cells, header="local,utc").replace("\n", "\n\n").replace("2027-01-15 19:01", "")
+    assert one(both.rstrip()).times["pm25"][0] == "2027-01-15 19:00:00"

@@ -233,3 +233,11 @@ def test_real_days_and_years_match_pandas(judge, data):
     assert counts == above.groupby(above.index.year).sum().to_dict()
     means = [year["value"] for year in one(found, "pm10", "year")["years"]]
     assert means == pytest.approx(list(pm10.groupby(pm10.index.year).mean()))
+
+
+def test_a_files_text_cannot_steer_the_terminal(run, tmp_path):
+    rows = "".join(f"{1_800_000_000 + n},\x1b]0;bus\x07,500\n" for n in range(3))
+    (tmp_path / "a.csv").write_text("time\x1b[2J,bus,co2\n" + rows)
+    text = run(tmp_path / "a.csv", "niosh")
+    assert "]0;bus" in text
+    assert "\x1b" not in text

@@ -45,6 +45,7 @@ def exposure(
 
     from airsill.alerts.guidelines import load_limits
     from airsill.core.periods import parse_shift
+    from airsill_trainer.datasets.headers import printable
     from airsill_trainer.exposure.assessment import assess_source
     from airsill_trainer.exposure.document import document
     from airsill_trainer.exposure.sources import read_sources
@@ -57,7 +58,7 @@ def exposure(
     inputs = [Path(file).resolve().name for file in files]
     assessments = []
     for source in read_sources(files, options, since, until):
-        click.echo(f"Judging {source.device}", err=True)
+        click.echo(f"Judging {printable(source.device)}", err=True)
         if (one := assess_source(source, names, hours)).runs:
             assessments.append(one)
     if not assessments:

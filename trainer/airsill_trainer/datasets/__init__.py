@@ -18,6 +18,7 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
     """One recording per device, from files, agents' state folders and InfluxDB addresses."""
     # Imported here so that `--help` and a base install can use FileOptions without pyarrow.
     from airsill_trainer.datasets.files import read_files
+    from airsill_trainer.datasets.headers import label_key
     from airsill_trainer.datasets.merge import merge
     from airsill_trainer.datasets.roles import by_name
 
@@ -41,8 +42,9 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
     recordings = merge(parts, options)
     if options.station is None:
         return recordings
-    if chosen := [each for each in recordings if each.device == options.station]:
-        return chosen
+    for key in (str, label_key):  # As written, or else in any case and punctuation.
+        if chosen := [each for each in recordings if key(each.device) == key(options.station)]:
+            return chosen
     raise InputError(f'--station is "{options.station}", but there is only {_list(recordings)}.')
 
 

@@ -11,7 +11,7 @@ import pyarrow.csv
 from airsill.core.errors import InputError
 from airsill_trainer.datasets.arrays import indices, strings
 from airsill_trainer.datasets.exports import Export
-from airsill_trainer.datasets.layout import HEAD_CHARACTERS, Layout, find_layout
+from airsill_trainer.datasets.layout import HEAD_CHARACTERS, STAMP, Layout, find_layout
 from airsill_trainer.datasets.records import FileOptions
 from airsill_trainer.datasets.tables import SKIP_ADVICE, check_width
 
@@ -26,6 +26,7 @@ def split_cells(
     try:
         return layout, _body(data, start, layout, options.skip_damaged, notes).columns
     except (pa.ArrowInvalid, csv.Error) as error:
+        _refuse_swallowed_rows(data, start, layout)
         raise InputError(f"its rows cannot be split into cells: {str(error)[:200]}") from None
 
 
@@ -41,7 +42,7 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
 
     table = pyarrow.csv.read_csv(
         pa.BufferReader(memoryview(data)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 18),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside,
             newlines_in_values=quoted,
@@ -52,8 +53,8 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
         ),
     )  # fmt: skip
     rows, width = len(table) + len(ragged), len(layout.headers)
-    if quoted and data.count(b'"', start) % 2 and rows < data.count(b"\n", start):
-        raise InputError('a quotation mark (") is never closed, so rows run together. Remove it.')
+    if quoted and rows < data.count(b"\n", start) + (not data.endswith(b"\n")):
+        _refuse_swallowed_rows(data, start, layout)
     for index in range(layout.width, width):
         table = table.append_column(str(index), pa.nulls(len(table), pa.string()))
     if not ragged:
@@ -68,6 +69,23 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
         return table
     places = np.concatenate([np.delete(np.arange(rows), list(ragged)), list(ragged)])
     return table.take(indices(np.argsort(places)))
+
+
+def _refuse_swallowed_rows(data: bytes, start: int, layout: Layout) -> None:
+    """A quoted note may have several lines, but a stray quotation mark must not take in rows."""
+    delimiter = layout.delimiter
+    quoted = re.compile(rf'(?<![^\n{delimiter}])"((?:[^"]++|"")*+)(")?'.encode())
+    for cell in quoted.finditer(data, start):
+        if not (below := cell[1].partition(b"\n")[2]):
+            continue
+        cells = re.split(f"[\n{delimiter}]", below[:HEAD_CHARACTERS].decode(errors="ignore"))
+        dated = any(STAMP.match(text.strip()) for text in cells)
+        if not cell[2] or (dated and cell[1].count(delimiter.encode()) >= layout.width - 1):
+            line = layout.first_line + data.count(b"\n", start, cell.start())
+            raise InputError(
+                f'line {line}: a quotation mark (") is never closed on its line, so rows run '
+                "together. Remove it."
+            )
 
 
 def _fit(text: str, layout: Layout, row: int, lenient: bool, notes: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from airsill.core.quantities import category
 from airsill.core.records import INVALID, Floats
 from airsill.formats import grimm
 from airsill_trainer.datasets.cells import Numbers
-from airsill_trainer.datasets.headers import slug
+from airsill_trainer.datasets.headers import slug, words
 from airsill_trainer.datasets.tables import Column
 
 MAX_LEVELS = 12
@@ -25,8 +25,8 @@ def with_words(name: str, column: Column, numbers: Numbers) -> Numbers:
     if not numbers.unread.any():
         return numbers
     texts, rows = column.levels()
-    words = WORDS.get(name, SWITCH)
-    meant = np.array([words.get(text.lower(), np.nan) for text in texts])[rows]
+    meanings = WORDS.get(name, SWITCH)
+    meant = np.array([meanings.get(words(text), np.nan) for text in texts])[rows]
     known = np.isfinite(meant)
     return Numbers(np.where(known, meant, numbers.values), numbers.unread & ~known, numbers.unit)
 

@@ -9,7 +9,7 @@ from airsill.core.errors import InputError
 from airsill.core.records import Bools, Ints
 from airsill_trainer.datasets.arrays import bools
 from airsill_trainer.datasets.exports import Export
-from airsill_trainer.datasets.headers import guess, split_unit
+from airsill_trainer.datasets.headers import guess, split_unit, unit_key
 from airsill_trainer.datasets.records import FileOptions
 from airsill_trainer.datasets.roles import label
 from airsill_trainer.datasets.tables import MAX_COLUMNS, Column, Table
@@ -94,5 +94,6 @@ def _units(values: Column, helpers: Helpers, export: Export) -> tuple[list[str],
         written = ["".join(re.findall(export.status_unit, text)[:1]) for text in texts]
     else:
         return [""], np.zeros(len(values.cells), np.int64)
-    units, levels = np.unique(written, return_inverse=True)
+    spellings = {unit_key(text): text for text in reversed(written)}
+    units, levels = np.unique([spellings[unit_key(text)] for text in written], return_inverse=True)
     return units.tolist(), levels[rows]

@@ -12,6 +12,7 @@ from airsill.core.durations import time_zone
 from airsill.core.errors import InputError
 from airsill.core.records import Ints
 from airsill_trainer.datasets.fields import find_fields
+from airsill_trainer.datasets.headers import label_key
 from airsill_trainer.datasets.loading import load
 from airsill_trainer.datasets.measures import read_measures
 from airsill_trainer.datasets.records import FileOptions, Measure, Part
@@ -30,6 +31,8 @@ class Sheet(Struct, frozen=True):
 
     measures: list[Measure]
     devices: list[tuple[str | None, Ints]]
+    # Airsill's own names are exact: "Bus 1" and "bus-1" are two devices.
+    native: bool
     stamps: Stamps
     zone: ZoneInfo | None
     stamp: str | None
@@ -41,11 +44,12 @@ def read_files(paths: Sequence[Path], options: FileOptions) -> list[Part]:
     """A part per file and device. Each `--column` must name a column of one of the files."""
     parts: list[Part] = []
     headers: list[str] = []
+    spellings: dict[str, str] = {}
     for path in paths:
         try:
             sheets = list(_sheets(path, options, headers, last=path is paths[-1]))
             pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow has freed.
-            parts += (part for sheet in sheets for part in _parts(path, sheet))
+            parts += (part for sheet in sheets for part in _parts(path, sheet, spellings))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return parts
@@ -115,11 +119,14 @@ def _sheet(
         for column in table.columns
         if column.header and column.header not in used and not _serves(column, table)
     )
-    return Sheet(measures, list(_devices(table, names)), stamps, zone, stamp, notes, ignored)
+    devices = list(_devices(table, names))
+    return Sheet(measures, devices, export.native, stamps, zone, stamp, notes, ignored)
 
 
-def _parts(path: Path, sheet: Sheet) -> Iterator[Part]:
-    for device, rows in sheet.devices:
+def _parts(path: Path, sheet: Sheet, spellings: dict[str, str]) -> Iterator[Part]:
+    """A part per device, named as in the first file that has it."""
+    for name, rows in sheet.devices:
+        device = spellings.setdefault(label_key(name), name) if name and not sheet.native else name
         notes, zone = sheet.notes.copy(), sheet.zone
         if series := device_series(sheet.measures, rows, sheet.stamps, zone, sheet.stamp, notes):
             yield Part(str(path), device, series, len(rows), zone, tuple(notes), sheet.ignored)
@@ -143,7 +150,7 @@ def _device_column(table: Table) -> Column | None:
         names = column.levels()[0]
         return column.header.lower() != "sensor", len(names), not names[0].isdigit()
 
-    named = [c for c in table.columns if c.role == "device" and c.cells.null_count < len(c.cells)]
+    named = [c for c in table.columns if c.role == "device" and c.filled]
     stated = "device" in table.export.columns.values() or any(c.chosen for c in named)
     return join(named, "-") if stated and len(named) > 1 else max(named, key=merit, default=None)
 

@@ -1,5 +1,6 @@
 """What a header says: a role or a quantity, and a unit. The words are in vocabulary.toml."""
 
+import contextlib
 import re
 import tomllib
 import unicodedata
@@ -16,6 +17,8 @@ VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_t
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 ROLES = {*VOCABULARY["roles"], "status", "size_bin", "coverage"} - {"dew_point"}
 BRACKETS = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
+# Between them, these quantities have every unit.
+ONE_OF_EACH_KIND = ("co", "temperature", "rh", "pressure", "speed", "pn03_04", "lat")
 MAX_HEADER = 200
 # A header is looked at many times, and again in each file of a logger.
 REMEMBERED = 4096
@@ -58,13 +61,16 @@ def _split_suffix(name: str) -> tuple[str, str]:
 @lru_cache(REMEMBERED)
 def is_unit(text: str, *names: str) -> bool:
     """Whether the text is a unit of one of the names, or else of any quantity."""
-    for name in names or ("co", "temperature", "rh", "pressure", "speed", "pn03_04", "lat"):
-        try:
-            unit_of(name, text)
-        except InputError:
-            continue
-        return bool(text)
-    return False
+    return unit_key(text, *names) != text
+
+
+def unit_key(text: str, *names: str) -> tuple[str, float, float] | str:
+    """The same for each spelling of a unit; the text itself where it is none."""
+    for name in (names or ONE_OF_EACH_KIND) if text else ():
+        with contextlib.suppress(InputError):
+            unit = unit_of(name, text)
+            return name, unit.scale, unit.offset
+    return text
 
 
 @lru_cache(REMEMBERED)
@@ -73,6 +79,16 @@ def words(text: str) -> str:
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[:MAX_HEADER])
     text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def label_key(text: str) -> str:
+    """The same for "Bus 1" and "bus-1."."""
+    return words(text) or text
+
+
+def printable(text: str) -> str:
+    """A file's own text must not steer the terminal."""
+    return "".join(c if c.isprintable() else "?" for c in text)
 
 
 def slug(text: str) -> str:

@@ -61,12 +61,18 @@ def _by_name(parts: list[Part], notes: list[str]) -> dict[str, list[Series]]:
     Beside a sensor's own temperature, that of a weather file is the outdoor temperature.
     """
     kept: dict[str, list[Series]] = defaultdict(list)
+    ends: dict[str, float] = defaultdict(float)
+
+    def is_free(name: str, series: Series) -> bool:
+        follows = series.times[0] >= ends[name]  # As a logger's files do, however many they are.
+        return follows or not any(disagree(series, other) for other in kept.get(name, ()))
+
     for part in parts:
         renamed = []
         for series in part.series:
             name = series.name
             names = [name, *[OUTDOOR + name] * (name in WEATHER and not part.has_pollutant)]
-            free = (n for n in names if not any(disagree(series, s) for s in kept.get(n, ())))
+            free = (n for n in names if is_free(n, series))
             if not quantity(name).pollutant:
                 name = next(free, f"{name}_{slug(part.stem)}"[:64])
             if name != series.name:
@@ -74,6 +80,7 @@ def _by_name(parts: list[Part], notes: list[str]) -> dict[str, list[Series]]:
             renamed.append(structs.replace(series, name=name))
         for series in renamed:
             kept[series.name].append(series)
+            ends[series.name] = max(ends[series.name], series.times[-1])
     return kept
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from airsill.core.durations import format_duration
 from airsill.core.quantities import quantity
 from airsill.core.records import Block
+from airsill_trainer.datasets.headers import printable
 from airsill_trainer.datasets.naming import measured_as
 from airsill_trainer.datasets.records import Recording
 
@@ -75,5 +76,4 @@ def describe(recording: Recording) -> str:
         *([f"Ignored: {', '.join(recording.ignored)}"] if recording.ignored else []),
         *recording.notes,
     ]
-    # A file's own text must not steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

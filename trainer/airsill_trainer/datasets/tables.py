@@ -12,7 +12,7 @@ from airsill.core.errors import InputError
 from airsill.core.records import Bools, Ints
 from airsill_trainer.datasets.arrays import Cells, encode, mask, matches
 from airsill_trainer.datasets.exports import Export
-from airsill_trainer.datasets.headers import words
+from airsill_trainer.datasets.headers import label_key
 
 MAX_COLUMNS = 2000
 SKIP_ADVICE = "add --skip-damaged to leave out what cannot be read"
@@ -32,6 +32,11 @@ class Column(Struct, frozen=True):
     name: str | None = None
     chosen: bool = False
 
+    @property
+    def filled(self) -> int:
+        """How many cells are not empty."""
+        return int(len(self.cells) - self.cells.null_count)
+
     def where(self, keep: Bools) -> "Column":
         if keep[: (count := int(keep.sum()))].all():  # Leaving out a footer needs no copy.
             return structs.replace(self, cells=self.cells[:count], lines=self.lines[:count])
@@ -50,8 +55,8 @@ class Column(Struct, frozen=True):
         texts, rows = self.levels()
         spellings: dict[str, str] = {}
         for index in np.argsort(-np.bincount(rows, minlength=len(texts)), kind="stable"):
-            spellings.setdefault(words(texts[index]) or texts[index], texts[index])
-        meant = [spellings[words(text) or text] for text in texts]
+            spellings.setdefault(label_key(texts[index]), texts[index])
+        meant = [spellings[label_key(text)] for text in texts]
         places = {name: place for place, name in enumerate(dict.fromkeys(meant))}
         return list(places), np.array([places[name] for name in meant], np.int64)[rows]
 

@@ -48,7 +48,7 @@ class Timeline(Struct, frozen=True):
 
 def without_zone_name(column: Column, timezone: str | None, notes: list[str]) -> Column:
     """Take an abbreviation such as EST off a column's times, once the user has said what it is."""
-    if not (timezone and _zone_named(column).sum() > len(column.cells) / 2):
+    if not (timezone and _zone_named(column).sum() > column.filled / 2):
         return column
     notes.append(f'The zone names in "{column.header}" were taken to mean {timezone}.')
     return structs.replace(column, cells=pc.replace_substring_regex(column.cells, ZONE_NAME, r"\1"))
@@ -67,12 +67,12 @@ def find_times(table: Table, order: str | None) -> Timeline:
     """
     if table.export.start:
         return _elapsed(table, order)
-    filled = [c for c in table.columns if c.cells.null_count < len(c.cells)]
+    filled = [c for c in table.columns if c.filled]
     parts = {c.role: c for c in reversed(filled) if c.role in TIME_PARTS}
     timed = [c for c in filled if c.role in ("time", "day", "hour")]
     clocks = [c for c in timed if _is_clock(c)]
     dated = [c for c in timed if not _is_clock(c) and _sample(c)]
-    sources = [min(dated, key=_demerit)] if dated else []
+    sources = [min(dated, key=lambda c: _demerit(c, timed))] if dated else []
     if not sources and all(part in parts for part in TIME_PARTS[:3]):
         sources = [parts[part] for part in TIME_PARTS[:3]]
     sources = sources or [c for c in filled if not (c.header and c.role) and _is_dated(c)][:1]
@@ -82,7 +82,7 @@ def find_times(table: Table, order: str | None) -> Timeline:
     places = {column.header: place for place, column in enumerate(table.columns)}
     clocks.sort(
         key=lambda c: (
-            not c.chosen, _is_sparse(c), _stated_offset_s(c) != offset_s,
+            not c.chosen, _is_sparse(c, timed), _stated_offset_s(c) != offset_s,
             abs(places[c.header] - places[sources[0].header] - 0.1),
         )
     )  # fmt: skip
@@ -168,15 +168,15 @@ def _is_clock(column: Column) -> bool:
     return bool(_head(column).matches(pattern).mean() > 0.5) and not _sample(column)
 
 
-def _is_sparse(column: Column) -> bool:
-    return bool(column.cells.null_count > len(column.cells) / 2)
+def _is_sparse(column: Column, rivals: list[Column]) -> bool:
+    return column.filled < max(rival.filled for rival in rivals) / 2
 
 
-def _demerit(column: Column) -> tuple[bool, ...]:
+def _demerit(column: Column, rivals: list[Column]) -> tuple[bool, ...]:
     stamps = _sample(column)
     absolute = _stated_offset_s(column) is not None or (stamps and stamps.absolute.any())
     constant = len(_head(column).levels()[0]) == 1
-    return not column.chosen, _is_sparse(column), not absolute, constant
+    return not column.chosen, _is_sparse(column, rivals), not absolute, constant
 
 
 def _written_order(column: Column) -> str | None:

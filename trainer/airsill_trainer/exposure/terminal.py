@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from airsill_trainer.datasets.headers import printable
 from airsill_trainer.exposure import words
 from airsill_trainer.exposure.assessment import Assessment
 
@@ -21,9 +22,9 @@ def show(assessments: Iterable[Assessment]) -> None:
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     for one in assessments:
-        console.print(f"{one.device}: {words.period(one)}", style="bold")
+        console.print(f"{printable(one.device)}: {words.period(one)}", style="bold")
         for note in one.notes:
-            console.print(note, style="dim")
+            console.print(printable(note), style="dim")
         if one.rules.shift:
             console.print(words.shift(one.rules.shift))
         _verdicts(console, one)
