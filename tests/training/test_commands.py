@@ -62,14 +62,15 @@ def test_bad_input_ends_with_a_message_and_writes_nothing(airsill, tmp_path, est
         assert not out.exists()
 
 
-def test_a_bad_folder_is_refused_before_any_work(airsill, tmp_path):
+@pytest.mark.parametrize("text", ['{"name": "a web app"}', '[{"Config": "an image"}]'])
+def test_a_bad_folder_is_refused_before_any_work(airsill, tmp_path, text):
     file, theirs = write(site(99), tmp_path / "site.csv"), tmp_path / "manifest.json"
-    theirs.write_text('{"name": "a web app"}')
+    theirs.write_text(text)
     for out, message in [(tmp_path, "no model's"), (file / "model", "cannot be written")]:
         done = airsill("train", file, "--target", "pm25", "--out", out, status=2)
         assert message in done.stderr
         assert "Reading" not in done.stderr
-    assert theirs.read_text() == '{"name": "a web app"}'
+    assert theirs.read_text() == text
 
 
 def test_a_bundle_may_be_trained_over_even_if_damaged(tmp_path, estimator):

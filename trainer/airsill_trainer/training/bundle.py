@@ -108,10 +108,10 @@ def check_folder(folder: Path) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"--out cannot be written: {nearest} is not a folder that you may change.")
     try:
-        fields = msgspec.json.decode((folder / "manifest.json").read_bytes(), type=dict)
+        fields = msgspec.json.decode((folder / "manifest.json").read_bytes())
     except (FileNotFoundError, msgspec.DecodeError):
         return  # No manifest, or a damaged one, which training is the way to mend.
-    if not {"format", "sha256"} <= fields.keys():
+    if not (isinstance(fields, dict) and {"format", "sha256"} <= fields.keys()):
         raise InputError(f"{folder} holds a manifest.json that is no model's. Name another folder.")
 
 
