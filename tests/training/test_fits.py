@@ -5,8 +5,9 @@ import pytest
 from airsill.adapters.onnx import open_graph
 from airsill.core.errors import InputError
 from airsill.core.units import Unit
+from airsill_trainer.progress import silent
 from airsill_trainer.training import entries, fitting, graph, splits
-from airsill_trainer.training.recipe import MODELS, Method, Recipe, silent
+from airsill_trainer.training.recipe import MODELS, Method, Recipe
 from airsill_trainer.training.table import build
 from sites import NOISE, recording, site
 

@@ -12,8 +12,8 @@ from skl2onnx.common.data_types import DoubleTensorType
 from sklearn.pipeline import Pipeline
 
 from airsill.core.errors import InputError
+from airsill.core.records import Floats
 from airsill_trainer.estimators import converters
-from airsill_trainer.estimators.forms import Floats
 
 OPSET = 17
 TOLERANCE = 1e-6

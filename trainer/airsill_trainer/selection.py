@@ -3,13 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from airsill.core.records import Bools, Floats
 from airsill_trainer.arguments import check_arguments
 
 _LEVELS = 8
@@ -47,12 +48,12 @@ class TreeAnovaSelector(SelectorMixin, BaseEstimator):
         self.p_values_ = np.full(inputs.shape[1], np.nan)
         for column in np.flatnonzero(self.feature_importances_):
             self.p_values_[column] = _anova(inputs[:, column], target)
-        self.support_: NDArray[np.bool_] = self.p_values_ < self.alpha
+        self.support_: Bools = self.p_values_ < self.alpha
         if not self.support_.any():
             self.support_[self.feature_importances_.argmax()] = True
         return self
 
-    def _get_support_mask(self) -> NDArray[np.bool_]:
+    def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
         return self.support_
 
@@ -62,7 +63,7 @@ class TreeAnovaSelector(SelectorMixin, BaseEstimator):
         return tags
 
 
-def _anova(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
+def _anova(x: Floats, y: Floats) -> float:
     """The p-value for the target having one mean at all levels of the input."""
     levels = np.unique(x)
     count = min(_LEVELS, len(x) // 5)

@@ -1,7 +1,6 @@
 """What the estimators share: input checks, held-out rows and the record of a search."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,12 +8,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from airsill.core.records import Floats, Ints
 from airsill_trainer.arguments import check_arguments
-from airsill_trainer.estimators.forms import Floats, Form, Indices
-
-T = TypeVar("T")
-Progress = Callable[[str, float], None]
-"""Told the name of a stage and the share of it that is done."""
+from airsill_trainer.estimators.forms import Form, Reals
 
 SEARCH_ROWS = 40_000
 """The most rows that a search fits each of its candidates to, or judges it by."""
@@ -61,28 +57,18 @@ class Regressor(RegressorMixin, BaseEstimator):
         return best
 
 
-def hold_out(rows: int, share: float) -> tuple[Indices, Indices]:
+def hold_out(rows: int, share: float) -> tuple[Ints, Ints]:
     """The rows to fit on and the last `share` of them to judge by, at least one of each."""
     cut = min(max(round(rows * (1 - share)), 1), rows - 1)
     return np.arange(cut), np.arange(cut, rows)
 
 
-def thin(rows: Indices, most: int, rng: np.random.Generator) -> Indices:
+def thin(rows: Ints, most: int, rng: np.random.Generator) -> Ints:
     """The rows, or a random `most` of them in order. A stride could alias with the hour of day."""
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
-def tracked(items: Sequence[T], stage: str, progress: Progress | None) -> Iterator[T]:
-    """The items, with a report to `progress` before each and after the last."""
-    for done, item in enumerate(items):
-        if progress:
-            progress(stage, done / len(items))
-        yield item
-    if progress:
-        progress(stage, 1.0)
-
-
-def rmse(errors: Floats) -> float:
+def rmse(errors: Reals) -> float:
     return float(np.sqrt(np.mean(np.square(errors))))
 
 

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
+from airsill.core.records import Floats, Ints
 from airsill_trainer.estimators.base import SEARCH_ROWS, hold_out, rmse, spread, thin
-from airsill_trainer.estimators.forms import Floats, Indices, Scaling, Sigmoids, chunks
+from airsill_trainer.estimators.forms import Reals, Scaling, Sigmoids, chunks
 
 GOAL = 0.001
 """The mean squared error, on the standardised target, at which the bus paper stops training."""
@@ -24,45 +25,45 @@ _DECAY = 0.1
 
 
 class Rows(NamedTuple):
-    inputs: Floats
-    target: Floats
+    inputs: Reals
+    target: Reals
 
-    def take(self, rows: Indices | slice) -> "Rows":
+    def take(self, rows: Ints | slice) -> "Rows":
         return Rows(np.ascontiguousarray(self.inputs[:, rows]), self.target[rows])
 
 
 class Kept(NamedTuple):
     """A network, the steps that led to it, and its held-out RMSE in the target's unit."""
 
-    network: Floats
+    network: Reals
     step: int
     rmse: float
 
 
-def size(inputs: Floats, neurons: int) -> int:
+def size(inputs: Reals, neurons: int) -> int:
     """The number of weights in a network."""
     return neurons * (len(inputs) + 1) + 1
 
 
-def layers(networks: Floats, inputs: Floats) -> tuple[Floats, Floats, Floats]:
+def layers(networks: Reals, inputs: Reals) -> tuple[Reals, Reals, Reals]:
     """The hidden weights, output weights and output bias of a network, or of each row of them."""
     neurons = networks.shape[-1] // (len(inputs) + 1)
     hidden = networks[..., : -neurons - 1].reshape(*networks.shape[:-1], neurons, len(inputs))
     return hidden, networks[..., -neurons - 1 : -1], networks[..., -1:]
 
 
-def errors(networks: Floats, rows: Rows) -> Floats:
+def errors(networks: Reals, rows: Rows) -> Reals:
     """Output less target on each row, for a network or for each of several."""
     hidden, weights, bias = layers(networks.astype(np.float32, copy=False), rows.inputs)
     neurons = hidden.reshape(-1, len(rows.inputs)) @ rows.inputs
     np.tanh(neurons, out=neurons)
-    outputs: Floats = (weights[..., None, :] @ neurons.reshape(*weights.shape, -1))[..., 0, :]
+    outputs: Reals = (weights[..., None, :] @ neurons.reshape(*weights.shape, -1))[..., 0, :]
     outputs += bias
     outputs -= rows.target
     return outputs
 
 
-def _jacobian(network: Floats, inputs: Floats) -> Floats:
+def _jacobian(network: Reals, inputs: Reals) -> Reals:
     """The derivative of the output by each weight (down) on each row (across)."""
     hidden, weights, _ = layers(network.astype(np.float32), inputs)
     neurons = np.tanh(hidden @ inputs)
@@ -70,7 +71,7 @@ def _jacobian(network: Floats, inputs: Floats) -> Floats:
     return np.vstack([(slopes[:, None] * inputs).reshape(hidden.size, -1), neurons, inputs[-1]])
 
 
-def initial(inputs: Floats, neurons: int, rng: np.random.Generator) -> Floats:
+def initial(inputs: Reals, neurons: int, rng: np.random.Generator) -> Reals:
     """A random network whose neurons start on their slopes, spread over the data."""
     network = rng.normal(0, 0.1, size(inputs, neurons))
     hidden, _, _ = layers(network, inputs)
@@ -79,10 +80,10 @@ def initial(inputs: Floats, neurons: int, rng: np.random.Generator) -> Floats:
     return network
 
 
-def levenberg_marquardt(network: Floats, rows: Rows, steps: int = 150) -> Iterator[Floats]:
+def levenberg_marquardt(network: Reals, rows: Rows, steps: int = 150) -> Iterator[Reals]:
     """Damped Gauss-Newton steps, until they no longer lower the error."""
 
-    def loss(weights: Floats) -> float:
+    def loss(weights: Reals) -> float:
         squares = np.square(errors(weights, rows)).sum(dtype=np.float64)
         return float(squares + _DECAY * weights @ weights)
 
@@ -104,7 +105,7 @@ def levenberg_marquardt(network: Floats, rows: Rows, steps: int = 150) -> Iterat
         network, current, damping = network - step, trial, damping / 3
 
 
-def backpropagate(network: Floats, rows: Rows, rng: np.random.Generator) -> Iterator[Floats]:
+def backpropagate(network: Reals, rows: Rows, rng: np.random.Generator) -> Iterator[Reals]:
     """Adam steps of falling size on batches of 128 rows, until the error reaches `GOAL`."""
     momentum, power = np.zeros_like(network), np.zeros_like(network)
     steps = min(max(10 * len(rows.target), 500), 5000)
@@ -136,7 +137,7 @@ class Problem:
     ) -> Self:
         middle, unit = float(y.mean()), spread(y)
 
-        def scaled(rows: Indices) -> Rows:
+        def scaled(rows: Ints) -> Rows:
             rows = thin(rows, SEARCH_ROWS, rng)
             inputs = np.vstack([scaling(X[rows]).T, np.ones(len(rows))])
             target = (y[rows] - middle) / unit
@@ -144,7 +145,7 @@ class Problem:
 
         return cls(scaling, middle, unit, *map(scaled, hold_out(len(y), validation)))
 
-    def stop_early(self, networks: Iterator[Floats], enough: float = np.inf) -> Kept:
+    def stop_early(self, networks: Iterator[Reals], enough: float = np.inf) -> Kept:
         """The network that does best on the held-out rows.
 
         Judging begins with the first whose RMSE on the training rows is at most `enough`.
@@ -160,8 +161,9 @@ class Problem:
                 break
         return best
 
-    def form(self, network: Floats) -> Sigmoids:
-        hidden, weights, bias = layers(network.astype(np.float64), self.train.inputs)
+    def form(self, network: Reals) -> Sigmoids:
+        parts = layers(network, self.train.inputs)
+        hidden, weights, bias = (part.astype(np.float64) for part in parts)
         # A constant target has no spread to learn, so what is left in the weights is noise.
         unit = self.unit * bool(self.train.target.any() or self.held.target.any())
         offset = self.middle + float(bias[0]) * unit

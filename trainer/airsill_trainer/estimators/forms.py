@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.intp]
+from airsill.core.records import Bools, Floats, Ints
+
+# For the solvers, whose steps run in float32 where they can.
+Reals = NDArray[np.floating[Any]]
 
 
 def chunks(rows: int, size: int = 2048) -> Iterator[slice]:
@@ -20,12 +22,12 @@ def chunks(rows: int, size: int = 2048) -> Iterator[slice]:
 class Scaling:
     """Picks columns, shifts them and stretches them."""
 
-    columns: Indices
+    columns: Ints
     offset: Floats
     factor: Floats
 
     @classmethod
-    def min_max(cls, X: Floats, support: NDArray[np.bool_] | None = None) -> Self:
+    def min_max(cls, X: Floats, support: Bools | None = None) -> Self:
         """Maps the supported columns to [-1, 1]. A constant column maps to 0 whatever it reads."""
         columns = np.arange(X.shape[1]) if support is None else np.flatnonzero(support)
         low, span = X.min(axis=0)[columns], np.ptp(X, axis=0)[columns]

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from airsill.core.records import Bools, Floats
 from airsill_trainer.estimators import descent
-from airsill_trainer.estimators.base import Progress, Regressor, thin, tracked
-from airsill_trainer.estimators.forms import Floats, Scaling, Sigmoids
+from airsill_trainer.estimators.base import Regressor, thin
+from airsill_trainer.estimators.forms import Reals, Scaling, Sigmoids
+from airsill_trainer.progress import Progress, tracked
 from airsill_trainer.selection import TreeAnovaSelector
 
 # The paper's Table 3. The mutation rate is MATLAB's default.
@@ -21,7 +23,7 @@ _MAX_ROWS = 4096
 _WHEEL = np.cumsum(1 / np.sqrt(np.arange(1, POPULATION + 1)))
 
 
-def breed(ranked: Floats, rng: np.random.Generator) -> Floats:
+def breed(ranked: Reals, rng: np.random.Generator) -> Reals:
     """Children of a population sorted best first: scattered crossover, then uniform mutation."""
     count, genes = POPULATION - ELITE, ranked.shape[1]
     parents = ranked[_WHEEL.searchsorted(rng.random(count + CROSSED) * _WHEEL[-1])]
@@ -34,12 +36,12 @@ def breed(ranked: Floats, rng: np.random.Generator) -> Floats:
 
 def evolve(
     rows: descent.Rows, neurons: int, rng: np.random.Generator
-) -> Iterator[tuple[Floats, float]]:
+) -> Iterator[tuple[Reals, float]]:
     """Each generation's best network and its mean squared error, without end."""
 
-    def score(networks: Floats) -> Floats:
+    def score(networks: Reals) -> Reals:
         errors = descent.errors(networks, rows)
-        squares: Floats = np.vecdot(errors, errors)
+        squares: Reals = np.vecdot(errors, errors)
         return squares
 
     genes = descent.size(rows.inputs, neurons)
@@ -74,7 +76,7 @@ class GeneticNetwork(Regressor):
         inputs = self._checked(X)
         return self.unpolished_(inputs)
 
-    def _select(self, X: Floats, y: Floats) -> NDArray[np.bool_] | None:
+    def _select(self, X: Floats, y: Floats) -> Bools | None:
         return None
 
     def _fit(self, X: Floats, y: Floats) -> Sigmoids:
@@ -110,7 +112,7 @@ class GART(GeneticNetwork):
     `selector_` is the fitted `TreeAnovaSelector`, and `support_` marks the inputs kept.
     """
 
-    def _select(self, X: Floats, y: Floats) -> NDArray[np.bool_]:
+    def _select(self, X: Floats, y: Floats) -> Bools:
         self.selector_ = TreeAnovaSelector(random_state=self.random_state).fit(X, y)
         self.feature_importances_ = self.selector_.feature_importances_
         self.support_ = self.selector_.support_

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
+from airsill.core.records import Bools, Floats
 from airsill_trainer.estimators.base import Regressor
-from airsill_trainer.estimators.forms import Floats, Hinge, Splines
+from airsill_trainer.estimators.forms import Hinge, Splines
 from airsill_trainer.estimators.mars_forward import Basis, forward
 
 
@@ -43,7 +43,7 @@ class MARS(Regressor):
         reads = np.zeros((inputs, len(basis.terms)), bool)
         for position, term in enumerate(basis.terms):
             reads[[hinge.column for hinge in term], position] = True
-        self.support_: NDArray[np.bool_] = reads.sum(axis=1) > 0
+        self.support_: Bools = reads.sum(axis=1) > 0
         rises = np.array([_subset(basis, ~used).rss - basis.rss for used in reads]) * self.support_
         self.feature_importances_ = rises / (rises.sum() or 1)
         return Splines(tuple(basis.terms), solve_triangular(basis.r, basis.qy))
@@ -72,7 +72,7 @@ def _factor(hinge: Hinge, name: str) -> str:
     return f"({shifted})" if hinge.knot else name
 
 
-def _subset(basis: Basis, keep: NDArray[np.bool_]) -> Basis:
+def _subset(basis: Basis, keep: Bools) -> Basis:
     """The same problem with only some of the terms."""
     q, r = np.linalg.qr(basis.r[:, keep])
     qy = q.T @ basis.qy

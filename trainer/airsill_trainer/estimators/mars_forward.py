@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from airsill_trainer.estimators.forms import Floats, Hinge, Term, chunks, product
+from airsill.core.records import Floats
+from airsill_trainer.estimators.forms import Hinge, Term, chunks, product
 
 KNOTS = 128
 # A column counts as new if this share of its squared norm lies outside the model.

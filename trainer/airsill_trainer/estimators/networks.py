@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from airsill.core.records import Floats
 from airsill_trainer.estimators import descent
-from airsill_trainer.estimators.base import Progress, Regressor, rmse, tracked
+from airsill_trainer.estimators.base import Regressor, rmse
 from airsill_trainer.estimators.descent import Kept, Problem
-from airsill_trainer.estimators.forms import Floats, Scaling, Sigmoids
+from airsill_trainer.estimators.forms import Reals, Scaling, Sigmoids
+from airsill_trainer.progress import Progress, tracked
 
 
 @dataclass(eq=False, repr=False)
@@ -24,7 +26,7 @@ class LMNetwork(Regressor):
     progress: Progress | None = None
     random_state: int | None = 0
 
-    def _train(self, start: Floats, problem: Problem, rng: np.random.Generator) -> Kept:
+    def _train(self, start: Reals, problem: Problem, rng: np.random.Generator) -> Kept:
         # If the held-out rows lie at another level than the rest, a network that has learnt nothing
         # can be the closest to them. So it must first explain half of what a linear model does.
         inputs, target = (part.astype(np.float64) for part in problem.train)
@@ -32,7 +34,7 @@ class LMNetwork(Regressor):
         enough = np.sqrt((target.var() + linear**2) / 2)
         return problem.stop_early(descent.levenberg_marquardt(start, problem.train), enough)
 
-    def _finish(self, start: Floats, kept: Kept, problem: Problem) -> Floats:
+    def _finish(self, start: Reals, kept: Kept, problem: Problem) -> Reals:
         rows = descent.Rows(*map(np.hstack, zip(problem.train, problem.held, strict=True)))
         *_, network = descent.levenberg_marquardt(start, rows, kept.step + 1)
         return network
@@ -59,8 +61,8 @@ class BackpropNetwork(LMNetwork):
 
     hidden_sizes: Sequence[int] = (3, 4, 5, 6, 7, 8, 9, 10, 12, 16)
 
-    def _train(self, start: Floats, problem: Problem, rng: np.random.Generator) -> Kept:
+    def _train(self, start: Reals, problem: Problem, rng: np.random.Generator) -> Kept:
         return problem.stop_early(descent.backpropagate(start, problem.train, rng))
 
-    def _finish(self, start: Floats, kept: Kept, problem: Problem) -> Floats:
+    def _finish(self, start: Reals, kept: Kept, problem: Problem) -> Reals:
         return kept.network

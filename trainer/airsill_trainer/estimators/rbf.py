@@ -6,17 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from airsill_trainer.estimators.base import (
-    SEARCH_ROWS,
-    Progress,
-    Regressor,
-    hold_out,
-    rmse,
-    thin,
-    tracked,
-)
+from airsill.core.records import Floats
+from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, rmse, thin
 from airsill_trainer.estimators.descent import GOAL
-from airsill_trainer.estimators.forms import Floats, Gaussians, Scaling, chunks, gaussian
+from airsill_trainer.estimators.forms import Gaussians, Scaling, chunks, gaussian
+from airsill_trainer.progress import Progress, tracked
 
 _CANDIDATES = 600
 # Neighbouring neurons are nearly collinear. This keeps their weights from cancelling at huge sizes.
@@ -42,19 +36,21 @@ class RBFNetwork(Regressor):
     def _fit(self, X: Floats, y: Floats) -> Gaussians:
         rng, scaling = self._generator(), Scaling.min_max(X)
         train, held = (thin(rows, SEARCH_ROWS, rng) for rows in hold_out(len(y), self.validation))
-        kernels = [scaling.times(np.sqrt(np.log(2)) / spread) for spread in self.spreads]
         tuning = []
-        for index in tracked(range(len(kernels)), "Trying spreads", self.progress):
-            centres, weights, biases = _grow(
-                kernels[index](X[train]), y[train], self.max_neurons, rng
-            )
-            predicted = Gaussians(kernels[index], centres, weights, 0.0)(X[held]) + biases
+        for spread in tracked(self.spreads, "Trying spreads", self.progress):
+            kernel = _kernel(scaling, spread)
+            centres, weights, biases = _grow(kernel(X[train]), y[train], self.max_neurons, rng)
+            predicted = Gaussians(kernel, centres, weights, 0.0)(X[held]) + biases
             scores = [rmse(column - y[held]) for column in predicted.T]
             neurons = 1 + int(np.argmin(scores))
-            tuning.append({"spread": self.spreads[index], "neurons": neurons, "rmse": min(scores)})
-        kernel = kernels[self._keep_best(tuning)]
+            tuning.append({"spread": spread, "neurons": neurons, "rmse": min(scores)})
+        kernel = _kernel(scaling, self.spreads[self._keep_best(tuning)])
         centres, weights, biases = _grow(kernel(X), y, int(self.best_params_["neurons"]), rng)
         return Gaussians(kernel, centres, weights[:, -1], float(biases[-1]))
+
+
+def _kernel(scaling: Scaling, spread: float) -> Scaling:
+    return scaling.times(np.sqrt(np.log(2)) / spread)
 
 
 def _grow(

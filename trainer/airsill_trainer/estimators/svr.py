@@ -5,21 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
-from airsill_trainer.estimators.base import (
-    SEARCH_ROWS,
-    Progress,
-    Regressor,
-    hold_out,
-    rmse,
-    spread,
-    thin,
-    tracked,
-)
-from airsill_trainer.estimators.forms import Floats, Gaussians, Scaling
+from airsill.core.records import Bools, Floats
+from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, rmse, spread, thin
+from airsill_trainer.estimators.forms import Gaussians, Scaling
 from airsill_trainer.estimators.mars import MARS
 from airsill_trainer.estimators.svr_solver import CENTRES, solve
+from airsill_trainer.progress import Progress, stage, tracked
 
 CS = (500.0, 1000.0, 2000.0)
 EPSILONS = (0.05, 0.1, 0.2, 0.5)
@@ -72,7 +64,7 @@ class TunedSVR(Regressor):
     progress: Progress | None = None
     random_state: int | None = 0
 
-    def _select(self, X: Floats, y: Floats) -> NDArray[np.bool_] | None:
+    def _select(self, X: Floats, y: Floats) -> Bools | None:
         return None
 
     def _fit(self, X: Floats, y: Floats) -> Gaussians:
@@ -84,16 +76,20 @@ class TunedSVR(Regressor):
         scaled = [(C * unit * len(earlier) / len(train), epsilon * unit) for C, epsilon in cells]
         tuning = []
         for sigma in tracked(self.sigmas, "Tuning the SVR", self.progress):
-            kernel = scaling.times(np.sqrt(0.5) / sigma)
-            models = solve(X[train], y[train], kernel, scaled, CENTRES, rng)
+            models = solve(X[train], y[train], _kernel(scaling, sigma), scaled, CENTRES, rng)
             errors = _predict_all(models, X[held]) - y[held]
             for (C, epsilon), error in zip(cells, errors, strict=True):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
-        for best in tracked([tuning[self._keep_best(tuning)]], "Fitting the SVR", self.progress):
-            kernel = scaling.times(np.sqrt(0.5) / best["sigma"])
+        best = tuning[self._keep_best(tuning)]
+        with stage("Fitting the SVR", self.progress):
+            kernel = _kernel(scaling, best["sigma"])
             cell = (best["C"] * unit, best["epsilon"] * unit)
             [model] = solve(X, y, kernel, [cell], CENTRES, rng, prune=True)
         return model
+
+
+def _kernel(scaling: Scaling, sigma: float) -> Scaling:
+    return scaling.times(np.sqrt(0.5) / sigma)
 
 
 def _predict_all(models: list[Gaussians], X: Floats) -> Floats:
@@ -113,10 +109,9 @@ class MarsSVR(TunedSVR):
     max_degree: int = 2
     max_terms: int | None = None
 
-    def _select(self, X: Floats, y: Floats) -> NDArray[np.bool_]:
-        self.mars_ = MARS(self.max_degree, self.max_terms)
-        for mars in tracked([self.mars_], "Picking inputs with MARS", self.progress):
-            mars.fit(X, y)
+    def _select(self, X: Floats, y: Floats) -> Bools:
+        with stage("Picking inputs with MARS", self.progress):
+            self.mars_ = MARS(self.max_degree, self.max_terms).fit(X, y)
         self.feature_importances_ = self.mars_.feature_importances_
-        self.support_: NDArray[np.bool_] = self.mars_.support_ | ~self.mars_.support_.any()
+        self.support_: Bools = self.mars_.support_ | ~self.mars_.support_.any()
         return self.support_

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
+from airsill.core.records import Floats, Ints
 from airsill_trainer.estimators.base import spread, thin
-from airsill_trainer.estimators.forms import Floats, Gaussians, Indices, Scaling, chunks, gaussian
+from airsill_trainer.estimators.forms import Gaussians, Reals, Scaling, chunks, gaussian
 
 CENTRES = 1024
 """The number of centres that a fit tries first."""
@@ -73,7 +74,7 @@ def solve(
     ]
 
 
-def _admm(ridge: "_LowRank | _Exact", y: Floats, costs: Floats, epsilons: Floats) -> Floats:
+def _admm(ridge: "_LowRank | _Exact", y: Reals, costs: Floats, epsilons: Floats) -> Reals:
     """Minimises |f|²/2 + C Σ max(0, |y - f - b| - ε), and leaves the solutions in `ridge`.
 
     Arrays have a row for each (C, ε). Returns the residuals.
@@ -119,7 +120,7 @@ class _LowRank:
         for rows in chunks(len(Z), 8192):
             self.gram += self.features[rows].T @ self.features[rows]
         self.w: Floats = np.zeros((1, len(self.centres)))
-        self.centred: Floats = np.zeros((1, len(Z)), np.float32)
+        self.centred: Reals = np.zeros((1, len(Z)), np.float32)
 
     def penalise(self, penalties: Floats) -> None:
         """Sets the ridge penalty of each cell."""
@@ -131,7 +132,7 @@ class _LowRank:
             for penalty in set(penalties)
         }
 
-    def fit(self, targets: Floats) -> Floats:
+    def fit(self, targets: Reals) -> Reals:
         """The fitted values. Solving for the change in weights corrects earlier rounding."""
         self.bias = targets.mean(axis=1, keepdims=True)
         slope = (targets - self.bias - self.centred) @ self.features
@@ -141,7 +142,7 @@ class _LowRank:
             steps[cells] = cho_solve((factor, False), steps[cells].T, check_finite=False).T
         self.w = self.w + steps
         self.centred = self.w.astype(np.float32) @ self.features.T
-        fitted: Floats = self.centred + self.bias
+        fitted: Reals = self.centred + self.bias
         return fitted
 
     def later_gain(self) -> Floats:
@@ -183,23 +184,23 @@ class _Exact:
         self.factor = cholesky(kernel.T, overwrite_a=True, check_finite=False)
         self.ones = self._solve(np.ones(len(kernel)))
 
-    def _solve(self, vector: Floats) -> Floats:
-        solved: Floats = blas.dtrsv(self.factor, blas.dtrsv(self.factor, vector, trans=1))
+    def _solve(self, vector: Reals) -> Reals:
+        solved: Reals = blas.dtrsv(self.factor, blas.dtrsv(self.factor, vector, trans=1))
         return solved
 
-    def fit(self, targets: Floats) -> Floats:
+    def fit(self, targets: Reals) -> Reals:
         weights = self._solve(targets[0])
         # The bias is free, so the weights must sum to zero.
         self.bias = weights.sum() / self.ones.sum()
         self.weights = weights - self.bias * self.ones
-        fitted: Floats = targets - self.penalty * self.weights
+        fitted: Reals = targets - self.penalty * self.weights
         return fitted
 
     def solution(self) -> tuple[Floats, Floats]:
         return self.weights[None], np.array([self.bias])
 
 
-def _project(point: Floats, normals: Floats, budget: float) -> tuple[Floats, Indices]:
+def _project(point: Floats, normals: Floats, budget: float) -> tuple[Floats, Ints]:
     """Moves a point onto the nearest plane through 0, then within that onto the next, and so on.
 
     It stops at half of the planes, or within a squared distance of `budget` from its start.

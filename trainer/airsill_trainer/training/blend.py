@@ -9,7 +9,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from airsill.core.records import Bools, Floats
 from airsill_trainer.estimators import MARS, TunedSVR
-from airsill_trainer.estimators.base import Progress, hold_out, tracked
+from airsill_trainer.estimators.base import hold_out
+from airsill_trainer.progress import Progress, tracked
 from airsill_trainer.training.median_network import MedianNetwork
 
 VOTES = 12

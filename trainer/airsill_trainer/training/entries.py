@@ -8,11 +8,12 @@ from sklearn.pipeline import Pipeline
 
 from airsill_trainer.estimators.base import rmse
 from airsill_trainer.metrics import score
+from airsill_trainer.progress import Progress
 from airsill_trainer.study import Entry
 from airsill_trainer.training import fitting, splits
 from airsill_trainer.training.fitting import Fitted
-from airsill_trainer.training.inputs import label
-from airsill_trainer.training.recipe import Method, Progress, Recipe
+from airsill_trainer.training.inputs import BACKGROUND_HOURS, label
+from airsill_trainer.training.recipe import Method, Recipe
 from airsill_trainer.training.splits import Split
 from airsill_trainer.training.table import Table
 
@@ -42,12 +43,15 @@ def of_baselines(table: Table, split: Split, recipe: Recipe) -> list[Entry]:
     ]
     if table.has_background:
         # A model that is told the last hour's value must do better than to repeat it.
-        found.append(Entry(name="persistence", predicted=table.X[split.test, -3]))
+        found.append(
+            Entry(name="persistence", predicted=table.X[split.test, -len(BACKGROUND_HOURS)])
+        )
     return [structs.replace(entry, baseline=True) for entry in found]
 
 
 def _parts(table: Table, split: Split, recipe: Recipe) -> list[Split]:
-    return [split, *(splits.folds(table, recipe.split, recipe.seed) * recipe.cross_validate)]
+    folds = splits.folds(table, recipe.split, recipe.seed) if recipe.cross_validate else []
+    return [split, *folds]
 
 
 def _entry(

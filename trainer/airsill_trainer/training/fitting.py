@@ -15,10 +15,11 @@ from airsill.core.records import Bools, Floats, Ints
 from airsill_trainer import estimators
 from airsill_trainer.estimators.base import thin
 from airsill_trainer.estimators.forms import chunks
+from airsill_trainer.progress import Progress
 from airsill_trainer.selection import TreeAnovaSelector
 from airsill_trainer.training.blend import Blend
 from airsill_trainer.training.frame import Frame
-from airsill_trainer.training.recipe import Method, Progress
+from airsill_trainer.training.recipe import Method
 from airsill_trainer.training.splits import Split
 from airsill_trainer.training.table import Table
 

@@ -44,7 +44,7 @@ def run(model: Model, name: str, recording: Recording) -> Hindcast:
         predictions += [each for each in said if not each.reason]
         episodes += notices
         # An outage is no news, so only intervals in which something was measured are counted.
-        measured = grid.coverage[first:stop].any(axis=1)
+        measured = grid.coverage[first:stop].sum(axis=1)
         reasons.update(filter(None, compress(answers.reasons, measured)))
     notes = [f"No prediction for {n:,} intervals: {why}." for why, n in reasons.most_common()]
     if not predictions:

@@ -21,6 +21,7 @@ IDENTITIES = (("nox", "no", "no2"), ("rh", "dew_point", "temperature"))
 TREATED = re.compile(r"(?:^|_)(?:raw|corr|cal|adj|mean|avg|average|rolling|smooth|min|max)")
 INDEX = re.compile(r"(?:^|_)(?:aqi|nowcast)(?:_|$)")
 MIN_PRESENT = 0.5
+BACKGROUND_HOURS = (1, 2, 3)
 
 
 def choose(
@@ -116,7 +117,7 @@ def present_features(names: Sequence[str], columns: Columns) -> list[Feature]:
 def background_features(target: str, interval_s: float) -> list[Feature]:
     """The target 1, 2 and 3 hours earlier; or as many intervals, where those are longer."""
     hour = max(1, round(3600 / interval_s))
-    return [Feature("value", target, hours * hour) for hours in (1, 2, 3)]
+    return [Feature("value", target, hours * hour) for hours in BACKGROUND_HOURS]
 
 
 def trend_features(

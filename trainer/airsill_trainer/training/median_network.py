@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from airsill_trainer.estimators.forms import Floats, chunks
+from airsill.core.records import Floats
+from airsill_trainer.estimators.forms import Reals, chunks
 
-Layers = list[tuple[Floats, Floats]]
+Layers = list[tuple[Reals, Reals]]
 
 NETWORKS, WIDTHS = 4, (48, 24, 1)
 BATCH, EPOCHS, STEPS = 256, 30, (300, 6000)
@@ -45,7 +46,7 @@ class MedianNetwork(RegressorMixin, BaseEstimator):
         return np.concatenate(list(outputs)).ravel()
 
 
-def _forward(layers: Layers, Z: Floats) -> list[Floats]:
+def _forward(layers: Layers, Z: Reals) -> list[Reals]:
     """The input and each layer's output, as [network, row, neuron]."""
     values = [Z]
     for number, (weights, bias) in enumerate(layers, 1):
@@ -54,10 +55,10 @@ def _forward(layers: Layers, Z: Floats) -> list[Floats]:
     return values
 
 
-def _gradients(layers: Layers, Z: Floats, y: Floats) -> list[Floats]:
+def _gradients(layers: Layers, Z: Reals, y: Reals) -> list[Reals]:
     *values, output = _forward(layers, Z)
     slope = ((output - y[..., None]) / HUBER).clip(-1, 1)
-    gradients: list[Floats] = []
+    gradients: list[Reals] = []
     for (weights, _), below in zip(layers[::-1], values[::-1], strict=True):
         gradients = [below.mT @ slope, slope.sum(axis=1, keepdims=True), *gradients]
         if below is not Z:
@@ -65,7 +66,7 @@ def _gradients(layers: Layers, Z: Floats, y: Floats) -> list[Floats]:
     return gradients
 
 
-def _train(Z: Floats, y: Floats, *, rng: np.random.Generator) -> Layers:
+def _train(Z: Reals, y: Reals, *, rng: np.random.Generator) -> Layers:
     layers: Layers = []
     for inputs, outputs in zip((Z.shape[1], *WIDTHS), WIDTHS, strict=False):
         # The last layer starts at zero, so an untrained network says the median.

@@ -1,6 +1,5 @@
 """What the user asks of a training run. Light to import, for the commands' sake."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -8,7 +7,6 @@ from msgspec import Struct
 MODELS = ("mars-svr", "gart", "mars", "svr", "ann", "bpn", "rbfn", "auto")
 # The bus paper's: picked by tree and ANOVA; all; all and the target's last three hours.
 INPUT_SETS = ("rt", "pdg", "td")
-Progress = Callable[[str, float], None]
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -36,7 +34,3 @@ class Method(Struct, frozen=True):
         if self.model == "gart":
             return f"ga{self.input_set}"
         return f"{self.model}-{self.input_set}"
-
-
-def silent(stage: str, share: float) -> None:
-    """A `Progress` that shows nothing."""

@@ -13,13 +13,14 @@ from msgspec import Struct, structs
 
 from airsill.models import manifest
 from airsill_trainer.datasets import Recording
+from airsill_trainer.progress import Progress, silent
 from airsill_trainer.reports import model as report
 from airsill_trainer.sensitivity import sensitivity
 from airsill_trainer.study import Entry, Study
 from airsill_trainer.summary import Summary, summarise, to_json
 from airsill_trainer.training import bundle, entries, fitting, splits
 from airsill_trainer.training.inputs import label
-from airsill_trainer.training.recipe import Method, Progress, Recipe, silent
+from airsill_trainer.training.recipe import Method, Recipe
 from airsill_trainer.training.table import Table, build
 
 SENSITIVITY_ROWS = 50_000

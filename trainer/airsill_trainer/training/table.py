@@ -59,7 +59,8 @@ class Table(Struct, frozen=True, kw_only=True):
         """The same rows, less the three lags of the target."""
         if not self.has_background:
             return self
-        return structs.replace(self, features=self.features[:-3], X=self.X[:, :-3])
+        cut = -len(inputs.BACKGROUND_HOURS)
+        return structs.replace(self, features=self.features[:cut], X=self.X[:, :cut])
 
 
 class _Series(Struct, frozen=True):

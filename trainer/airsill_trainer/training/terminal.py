@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from airsill.core.durations import format_duration
+from airsill_trainer.progress import Progress
 from airsill_trainer.reports.numbers import number
 from airsill_trainer.summary import Summary
 from airsill_trainer.training import bundle
-from airsill_trainer.training.recipe import Progress
 from airsill_trainer.training.runs import Outcome
 
 
