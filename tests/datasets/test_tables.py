@@ -31,6 +31,7 @@ def lines(*rows):
 SAVES = {
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
+    "returns doubled": PLAIN.replace("\n", "\r\r\n"),
     "tabs": PLAIN.replace(",", "\t"),
     "spaces": PLAIN.replace(",", " , "),
     "quoted": lines(*('"' + row.replace(",", '","') + '"' for row in (HEADER, *ROWS))),

@@ -42,7 +42,7 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
 
     table = pyarrow.csv.read_csv(
         pa.BufferReader(memoryview(data)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 18),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside,
             newlines_in_values=quoted,

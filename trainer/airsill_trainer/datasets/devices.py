@@ -48,5 +48,6 @@ def _any_rivals(parts: list[Part]) -> bool:
         sources[name][one] != sources[name][other] and disagree(pieces[one], pieces[other])
         for name, pieces in found.items()
         if quantity(name).pollutant
-        for one, other in overlaps(pieces)
+        for other, earlier in enumerate(overlaps(pieces))
+        for one in earlier
     )

@@ -78,9 +78,7 @@ def _text(data: bytes, encoding: str | None) -> tuple[str, Export]:
 
 
 def _tidy(data: bytes, export: Export) -> bytes:
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = re.sub(b"\r+\n?", b"\n", data.replace(b"\r\n", b"\n"))
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return re.sub(export.strip.encode(), b"", data) if export.strip else data
 
 

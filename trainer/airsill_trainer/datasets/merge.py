@@ -88,14 +88,16 @@ def _join(pieces: list[Series]) -> Series:
     """One series in order of time. A value that an earlier file has for that time counts once."""
     if len(pieces) == 1:
         return pieces[0]
-    new = [np.ones(len(piece.times), bool) for piece in pieces]
-    for earlier, later in overlaps(pieces):
-        new[later] &= ~np.isin(_pairs(pieces[later]), _pairs(pieces[earlier]))
-    keep = np.concatenate(new)
-    times = np.concatenate([piece.times for piece in pieces])[keep]
-    values = np.concatenate([piece.values for piece in pieces])[keep]
-    order = np.argsort(times, kind="stable")
-    return structs.replace(pieces[0], times=times[order], values=values[order])
+    new: list[Series] = []
+    for piece, earlier in zip(pieces, overlaps(pieces), strict=True):
+        if earlier:
+            seen = np.concatenate([_pairs(new[place]) for place in earlier])
+            new.append(piece.take(~np.isin(_pairs(piece), seen)))
+        else:
+            new.append(piece)
+    times = np.concatenate([piece.times for piece in new])
+    values = np.concatenate([piece.values for piece in new])
+    return structs.replace(pieces[0], times=times, values=values).take(times.argsort(kind="stable"))
 
 
 def _pairs(series: Series) -> NDArray[np.complex128]:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airsill.core.durations import time_zone
 from airsill.core.quantities import quantity
 from airsill.core.units import Unit
 
 if TYPE_CHECKING:  # `--help` needs FileOptions, and is much quicker without NumPy.
-    from airsill.core.records import Block, Floats, Ints
+    from airsill.core.records import Block, Bools, Floats, Ints
 
 # Ends the name of the column that has the coverage of another, in what an agent stores.
 COVERAGE = "_coverage"
@@ -81,6 +81,9 @@ class Series(Struct, frozen=True):
     times: Floats
     values: Floats
     duration_s: float | None = None
+
+    def take(self, rows: Bools | Ints) -> Series:
+        return structs.replace(self, times=self.times[rows], values=self.values[rows])
 
 
 class Part(Struct, frozen=True):

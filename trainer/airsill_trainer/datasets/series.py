@@ -72,7 +72,7 @@ def _one_unit_at_a_time(found: list[Series], notes: list[str]) -> Iterator[Serie
             continue
         notes.append(f"Left out {series.name} in {series.unit.name} where another unit gives it.")
         if new.any():
-            yield structs.replace(series, times=series.times[new], values=series.values[new])
+            yield series.take(new)
 
 
 def _order(times: Floats, columns: list[Floats]) -> Ints | slice:
@@ -139,12 +139,12 @@ def partly_covered(series: Series, coverage: Floats) -> Series:
     return structs.replace(series, times=times, values=np.insert(series.values, cut + 1, INVALID))
 
 
-def overlaps(found: Sequence[Series]) -> Iterator[tuple[int, int]]:
-    """The places of each two series whose spans meet, the lesser place first."""
+def overlaps(found: Sequence[Series]) -> Iterator[list[int]]:
+    """For each series, the places of those before it whose spans meet its own."""
     starts, ends = np.array([series.times[[0, -1]] for series in found]).T
-    for later in range(len(found)):
-        meeting = (starts[:later] <= ends[later]) & (ends[:later] >= starts[later])
-        yield from ((earlier, later) for earlier in np.flatnonzero(meeting).tolist())
+    for place in range(len(found)):
+        meeting = (starts[:place] <= ends[place]) & (ends[:place] >= starts[place])
+        yield np.flatnonzero(meeting).tolist()
 
 
 def disagree(one: Series, other: Series) -> bool:
