@@ -50,7 +50,8 @@ def _forward(layers: Layers, Z: Reals) -> list[Reals]:
     """The input and each layer's output, as [network, row, neuron]."""
     values = [Z]
     for number, (weights, bias) in enumerate(layers, 1):
-        sums = values[-1] @ weights + bias
+        sums = values[-1] @ weights
+        sums += bias
         values.append(sums if number == len(layers) else np.maximum(sums, 0, out=sums))
     return values
 
@@ -62,7 +63,9 @@ def _gradients(layers: Layers, Z: Reals, y: Reals) -> list[Reals]:
     for (weights, _), below in zip(layers[::-1], values[::-1], strict=True):
         gradients = [below.mT @ slope, slope.sum(axis=1, keepdims=True), *gradients]
         if below is not Z:
-            slope = slope @ weights.mT * (below > 0)
+            # With one output the two products are equal, and the plain one is quicker.
+            slope = slope * weights.mT if weights.shape[-1] == 1 else slope @ weights.mT
+            slope *= below > 0
     return gradients
 
 
@@ -77,7 +80,7 @@ def _train(Z: Reals, y: Reals, *, rng: np.random.Generator) -> Layers:
     steps = int(np.clip(EPOCHS * len(y) // BATCH, *STEPS))
     for step in range(1, steps + 1):
         rows, rate = rng.integers(len(y), size=(NETWORKS, BATCH)), RATE * (1 - step / steps)
-        gradients = _gradients(layers, Z[rows], y[rows])
+        gradients = _gradients(layers, Z.take(rows, axis=0), y[rows])
         for array, mean, square, gradient in zip(
             parameters, means, squares, gradients, strict=True
         ):
