@@ -34,6 +34,8 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
     """A row per line. Rows of another width are set aside, fitted and put back in their place."""
     names = [str(index) for index in range(layout.width)]
     ragged: dict[int, str] = {}
+    # Small blocks take less memory to parse, but cut a wide table into too many chunks.
+    block_bytes = max(1 << 18, min(layout.width << 15, 1 << 22))
     quoted = data.find(b'"', start) >= 0
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -42,7 +44,7 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
 
     table = pyarrow.csv.read_csv(
         pa.BufferReader(memoryview(data)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 18),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_bytes),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside,
             newlines_in_values=quoted,
