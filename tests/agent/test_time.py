@@ -7,6 +7,7 @@ import pytest
 from airsill.adapters import database, stored
 from airsill.adapters.clock import MAX_WAIT_S, Clock
 from airsill.adapters.store import read_intervals
+from airsill.agent.status import read_status
 from airsill.core.averaging import join
 from airsill.core.records import Reading
 from simulated import Box, Computer
@@ -128,3 +129,17 @@ def test_a_commit_that_stalls_is_not_taken_for_silence(tmp_path):
     box.computer.uptime += 600
     box.stop()
     assert box.agent.status.devices[0].time <= TRUE + 60
+
+
+def test_a_time_daemon_that_restarts_confirms_nothing(tmp_path, server):
+    computer = Computer(WRONG, synced=False)
+    box = Box(tmp_path, computer, server.settings)
+    box.after(10, {"co": 3})
+    computer.synced = None
+    box.after(35)
+    status = read_status(box.settings.state_dir)
+    assert (status["clock"], status["ledger"]["used"], raw_co(server)) == ("unconfirmed", 1, {})
+    computer.booted, computer.synced = TRUE, True
+    box.after(5)
+    box.stop()
+    assert raw_co(server) == {TRUE + 10: 3}

@@ -87,8 +87,11 @@ class Clock:
         """Follow the best source there is, and return the step that this took in seconds."""
         old, monotonic = self.setting, self._system.monotonic()
         offset_s, source = old.offset_s, old.source
-        if better := source if source in ("ntp", "system") else self._wall_source():
-            offset_s, source = self._system.wall() - monotonic, better
+        # A time daemon that seems to be gone is only restarting, so that confirms nothing.
+        if source not in ("ntp", "system") and (self._trust or self._system.synchronised()):
+            source = "system" if self._trust else "ntp"
+        if source in ("ntp", "system"):
+            offset_s = self._system.wall() - monotonic
         elif self._gps_offset_s is not None:
             offset_s, source = self._gps_offset_s, "gps"
         elif self.waiting and (give_up or monotonic > old.started + MAX_WAIT_S):

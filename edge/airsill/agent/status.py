@@ -72,4 +72,7 @@ def read_status(state_dir: Path) -> dict[str, Any]:
         counts = stored.ledger(db)
     if status is None:
         raise InputError(f"The agent on {state_dir} has not finished starting. Try again.")
+    if status["clock"] == "unconfirmed":
+        # Messages are counted in the store only once they can be dated.
+        counts = Counter(status["ledger"])
     return {"running": lock.is_held(state_dir), **status, "ledger": in_order(counts)}
