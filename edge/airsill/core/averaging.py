@@ -19,7 +19,7 @@ from airsill.core.weighting import ANGLES, integrate, is_angle, to_angle, to_vec
 
 MAX_CELLS = 50_000_000
 # Averaging takes many times the memory of its result, so it goes in stretches.
-ROWS_PER_STEP = 16_384
+ROWS_PER_STEP = 4096
 
 
 def to_intervals(blocks: Iterable[Block], interval_s: float, offset_s: float = 0.0) -> Intervals:
