@@ -1,5 +1,6 @@
 """The `airsill` command. Subcommands join through entry points and load on use."""
 
+import io
 import os
 import sys
 from importlib.metadata import entry_points
@@ -8,6 +9,7 @@ from typing import NoReturn
 import click
 
 from airsill.core.errors import InputError
+from airsill.core.text import printable
 
 GROUP = "airsill.commands"
 EXTRAS = {"amqtt": "sim", "apprise": "notify", "distributed": "dask", "pyearth": "pyearth"}
@@ -30,6 +32,8 @@ def airsill() -> None:
 def main() -> None:
     # These arrays are small, and threads that spin for a busy core make a fit many times slower.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         airsill()
     except InputError as error:
@@ -46,5 +50,5 @@ def main() -> None:
 
 
 def _stop(message: str) -> NoReturn:
-    click.echo(f"Error: {message}", err=True)
+    click.echo("\n".join(map(printable, f"Error: {message}".split("\n"))), err=True)
     sys.exit(2)

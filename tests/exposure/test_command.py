@@ -241,3 +241,11 @@ def test_a_files_text_cannot_steer_the_terminal(run, tmp_path):
     text = run(tmp_path / "a.csv", "niosh")
     assert "]0;bus" in text
     assert "\x1b" not in text
+
+
+def test_a_terminal_without_unicode_gets_the_table_too(airsill, tmp_path):
+    rows = "".join(f"2027-01-01 0{hour}:00,Zürich,9\n" for hour in range(4))
+    (tmp_path / "air.csv").write_text(f"date,station,pm25\n{rows}", encoding="utf-8")
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = airsill("exposure", tmp_path / "air.csv", "--guidelines", "who", env=plain).stdout
+    assert r"Z\xfcrich" in shown

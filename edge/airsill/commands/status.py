@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from airsill.core.durations import iso
+from airsill.core.text import printable
 
 # A running agent stores its status twice a minute.
 OVERDUE_S = 90
@@ -32,7 +33,7 @@ def status(config: Path, as_json: bool) -> None:
     lines = [f"{label:<10} {text}" for label, text in _summary(found, live)]
     for device in found["devices"]:
         lines += ["", *_device(device, live and found["broker"]["ok"])]
-    click.echo("\n".join("".join(filter(str.isprintable, line)) for line in lines))
+    click.echo("\n".join(map(printable, lines)))
 
 
 def _summary(status: dict[str, Any], live: bool) -> Iterator[tuple[str, str]]:

@@ -45,7 +45,7 @@ def exposure(
 
     from airsill.alerts.guidelines import load_limits
     from airsill.core.periods import parse_shift
-    from airsill_trainer.datasets.headers import printable
+    from airsill.core.text import printable
     from airsill_trainer.exposure.assessment import assess_source
     from airsill_trainer.exposure.document import document
     from airsill_trainer.exposure.sources import read_sources

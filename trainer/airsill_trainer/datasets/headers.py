@@ -86,11 +86,6 @@ def label_key(text: str) -> str:
     return words(text) or text
 
 
-def printable(text: str) -> str:
-    """A file's own text must not steer the terminal."""
-    return "".join(c if c.isprintable() else "?" for c in text)
-
-
 def slug(text: str) -> str:
     """A name that is safe in a topic, a query or a file name; "" if nothing of it is left."""
     return "_".join(re.findall("[a-z0-9]+", words(text)))[:48]

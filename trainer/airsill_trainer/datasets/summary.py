@@ -10,7 +10,7 @@ import numpy as np
 from airsill.core.durations import format_duration
 from airsill.core.quantities import quantity
 from airsill.core.records import Block
-from airsill_trainer.datasets.headers import printable
+from airsill.core.text import printable
 from airsill_trainer.datasets.naming import measured_as
 from airsill_trainer.datasets.records import Recording
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from airsill_trainer.datasets.headers import printable
+from airsill.core.text import printable
 from airsill_trainer.exposure import words
 from airsill_trainer.exposure.assessment import Assessment
 
