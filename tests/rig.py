@@ -7,7 +7,7 @@ import msgspec
 
 from airsill.alerts.limits import Limit
 from airsill.config import Settings
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.core.records import Message
 from airsill.pipeline import Pipeline
 

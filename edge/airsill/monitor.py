@@ -18,8 +18,9 @@ from airsill.alerts.limits import Limit
 from airsill.alerts.records import Episode
 from airsill.alerts.rules import Rules
 from airsill.alerts.verdicts import ROUNDING, Figures, Judge
-from airsill.core.averaging import ROWS_PER_STEP, names_of, on_grid, settle, value_at
+from airsill.core.averaging import ROWS_PER_STEP, names_of, settle, value_at
 from airsill.core.flatline import flag_flat_lines
+from airsill.core.grids import on_grid
 from airsill.core.history import History
 from airsill.core.intervals import Intervals
 from airsill.core.records import Bools

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import structs
 
 from airsill.alerts.rules import Rules
-from airsill.core.averaging import regrid, streams_of
+from airsill.core.averaging import streams_of
+from airsill.core.grids import regrid
 from airsill.core.intervals import Intervals
 from airsill.core.records import Block
 from airsill.monitor import Monitor, Step

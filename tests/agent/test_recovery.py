@@ -8,10 +8,10 @@ import pytest
 
 from airsill.adapters import courier, database
 from airsill.adapters.salvage import salvage
-from airsill.adapters.store import read_intervals
+from airsill.adapters.stored import read_intervals
 from airsill.agent.announcer import Announcer
 from airsill.alerts.records import Episode
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.pipeline import Pipeline
 from simulated import Box, Broker, Computer
 

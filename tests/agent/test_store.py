@@ -14,10 +14,11 @@ from airsill.adapters import database, disk, stored
 from airsill.adapters.disk import ALERTS, FIGURES, RAW
 from airsill.adapters.lock import Lock, is_held
 from airsill.adapters.salvage import salvage
-from airsill.adapters.store import PIECES, Store, read_intervals
+from airsill.adapters.store import PIECES, Store
+from airsill.adapters.stored import read_intervals
 from airsill.alerts.records import Episode
-from airsill.core.averaging import join
 from airsill.core.errors import InputError
+from airsill.core.grids import join
 from airsill.core.intervals import gaps
 from airsill.core.records import Message
 

@@ -6,9 +6,9 @@ import pytest
 
 from airsill.adapters import database, stored
 from airsill.adapters.clock import MAX_WAIT_S, Clock
-from airsill.adapters.store import read_intervals
+from airsill.adapters.stored import read_intervals
 from airsill.agent.status import read_status
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.core.records import Reading
 from simulated import Box, Computer
 from standin import StandIn

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from airsill.alerts.rules import Rules
-from airsill.alerts.verdicts import Worst
-from airsill.core.averaging import resample, to_intervals
+from airsill.alerts.worst import Worst
+from airsill.core.averaging import to_intervals
+from airsill.core.grids import resample
 from airsill.core.periods import parse_shift
 from airsill.core.records import Block, Sensor
 from airsill.recording import run_recording

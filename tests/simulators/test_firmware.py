@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from airsill.config import Mqtt, Settings
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.core.records import Message
 from airsill.formats.mapping import Source, preset_names
 from airsill.pipeline import Pipeline

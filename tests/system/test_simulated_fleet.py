@@ -5,9 +5,10 @@ import time
 import numpy as np
 import pytest
 
-from airsill.adapters.store import read_intervals
-from airsill.core.averaging import join, to_intervals
+from airsill.adapters.stored import read_intervals
+from airsill.core.averaging import to_intervals
 from airsill.core.durations import iso
+from airsill.core.grids import join
 from airsill_sim.firmware import FIRMWARE
 from airsill_sim.fleet import Fleet
 from servers import Agent, Mosquitto, until

@@ -6,8 +6,9 @@ import pytest
 from msgspec import structs
 
 from airsill.adapters.onnx import load_bundle
-from airsill.core.averaging import join, to_intervals
+from airsill.core.averaging import to_intervals
 from airsill.core.errors import InputError
+from airsill.core.grids import join
 from airsill.models.lineup import Models, Slot
 from airsill.pipeline import Pipeline
 from airsill_trainer.training import bundle, hindcast, runs

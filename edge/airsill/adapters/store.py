@@ -14,7 +14,7 @@ from airsill.adapters import database, stored
 from airsill.adapters.database import compress, expand
 from airsill.adapters.disk import ADD, COUNT, FIGURES, Disk, Statement
 from airsill.alerts.records import Episode
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.core.intervals import Intervals
 from airsill.core.packing import pack
 from airsill.core.predictions import Prediction
@@ -233,18 +233,3 @@ def runs(pieces: Iterable[Intervals]) -> Iterator[Intervals]:
 
 def _things(queue: str) -> str:
     return "points" if queue == INFLUX else "notifications"
-
-
-def read_intervals(state_dir: Path) -> dict[str, list[Intervals]]:
-    """Each device's pieces in the order written: a later one wins where they overlap."""
-    found: dict[str, list[Intervals]] = {}
-    with database.reading(state_dir) as db:
-        for _, device, piece in stored.pieces(db):
-            found.setdefault(device, []).append(piece)
-    return found
-
-
-def read_timezone(state_dir: Path) -> str:
-    """The agent's `timezone` setting."""
-    with database.reading(state_dir) as db:
-        return stored.meta(db, "timezone", str) or "UTC"

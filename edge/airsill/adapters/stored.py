@@ -3,11 +3,12 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from airsill.adapters.database import expand
+from airsill.adapters.database import expand, reading
 from airsill.alerts.records import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.packing import unpack
@@ -78,3 +79,18 @@ def refused(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
     """The last lines that InfluxDB would not take, each with its answer."""
     for data, reason in db.execute("SELECT data, reason FROM refused ORDER BY id"):
         yield expand(data).decode(), reason
+
+
+def read_intervals(state_dir: Path) -> dict[str, list[Intervals]]:
+    """Each device's pieces in the order written: a later one wins where they overlap."""
+    found: dict[str, list[Intervals]] = {}
+    with reading(state_dir) as db:
+        for _, device, piece in pieces(db):
+            found.setdefault(device, []).append(piece)
+    return found
+
+
+def read_timezone(state_dir: Path) -> str:
+    """The agent's `timezone` setting."""
+    with reading(state_dir) as db:
+        return meta(db, "timezone", str) or "UTC"

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from airsill.adapters import stored
 from airsill.alerts.records import Episode
-from airsill.core.averaging import join, regrid
+from airsill.core.grids import join, regrid
 from airsill.core.intervals import Intervals
 from airsill.core.predictions import Prediction
 

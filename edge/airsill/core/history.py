@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from airsill.core.averaging import join, paste
+from airsill.core.grids import join, paste
 from airsill.core.intervals import FROZEN, GAP, SATURATED, Intervals, gaps
 from airsill.core.quantities import quantity
 from airsill.core.records import Floats, Ints

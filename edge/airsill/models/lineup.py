@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from airsill.alerts.records import Episode
-from airsill.core.averaging import resample
 from airsill.core.features import sources
+from airsill.core.grids import resample
 from airsill.core.intervals import Intervals
 from airsill.core.predictions import Prediction
 from airsill.core.stamps import REVISABLE_S

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from airsill.alerts.records import Episode, Result
 from airsill.alerts.rules import Rules
-from airsill.core.averaging import join
+from airsill.core.grids import join
 from airsill.core.intake import Intake
 from airsill.core.intervals import Intervals, gaps
 from airsill.core.predictions import Prediction

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from airsill.alerts.limits import Limit
-from airsill.core.averaging import resample
+from airsill.core.grids import resample
 from airsill.core.history import History
 from airsill.core.intervals import FROZEN, Intervals
 from airsill.core.predictions import Prediction

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from airsill.adapters.store import read_intervals, read_timezone
-from airsill.core.averaging import join, regrid
+from airsill.adapters.stored import read_intervals, read_timezone
 from airsill.core.durations import time_zone
+from airsill.core.grids import join, regrid
 from airsill.core.intervals import Intervals
 from airsill.core.periods import DAY_S
 from airsill_trainer.datasets.records import FileOptions, Part

@@ -14,8 +14,8 @@ from airsill.alerts.guidelines import load_limits
 from airsill.alerts.limits import Limit
 from airsill.alerts.records import Episode, Result
 from airsill.alerts.rules import Rules
-from airsill.alerts.verdicts import Worst
-from airsill.core.averaging import join, resample
+from airsill.alerts.worst import Worst
+from airsill.core.grids import join, resample
 from airsill.core.intervals import Intervals
 from airsill.core.periods import HOUR_S, Shift, daily_bounds
 from airsill.core.quantities import QUANTITIES, quantity

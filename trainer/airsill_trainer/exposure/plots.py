@@ -10,7 +10,7 @@ from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 
-from airsill.core.averaging import regrid
+from airsill.core.grids import regrid
 from airsill.core.intervals import Intervals
 from airsill.core.periods import DAY_S
 from airsill_trainer.exposure import words

@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from airsill.alerts.limits import Limit
-from airsill.core.averaging import MAX_CELLS, join
+from airsill.core.averaging import MAX_CELLS
 from airsill.core.durations import iso, time_zone
 from airsill.core.errors import InputError
+from airsill.core.grids import join
 from airsill.core.intervals import Intervals
 from airsill.core.periods import HOUR_S, Shift
 from airsill.core.records import Block
@@ -59,7 +60,7 @@ def _stored(
     folder: Path, options: FileOptions, since: datetime | None, until: datetime | None
 ) -> Iterator[Source]:
     """As intervals, which keep the peaks and flags that a file of their means would lose."""
-    from airsill.adapters.store import read_intervals, read_timezone
+    from airsill.adapters.stored import read_intervals, read_timezone
 
     zone = options.zone or time_zone(read_timezone(folder))
     period = _period(zone, since, until)
