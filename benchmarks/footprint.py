@@ -118,11 +118,12 @@ def offline(folder):
 
 
 def live(folder):
-    """A real agent with two models, started on a full day's state."""
+    """A real agent with two models, started on all the history that it ever keeps."""
     from airsill_sim.demo.setup import train_models
 
     list(train_models(folder))
-    next(drive(folder, 1, 30)).cut_power()
+    *_, box = drive(folder, 2, 30)
+    box.cut_power()
     models = "".join(f'[[models]]\npath = "{path}"\n' for path in (folder / "models").iterdir())
     with Mosquitto(folder / "broker") as broker, Influx(folder / "influx") as influx:
         alerts, client = queue.SimpleQueue(), Client(CallbackAPIVersion.VERSION2)
@@ -131,8 +132,8 @@ def live(folder):
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         started = time.monotonic()
         with Agent(folder, broker, influx, models) as agent:
-            figures = {"Restart with 24 h of state (s)": time.monotonic() - started}
-            figures["Peak memory, two models and 24 h of state (MB)"] = one_bus(client, agent)
+            figures = {"Restart with a full history (s)": time.monotonic() - started}
+            figures["Peak memory, two models and a full history (MB)"] = one_bus(client, agent)
             delays = sorted(spike_delays(client, alerts))
         with Agent(folder / "new", broker, influx, models) as agent:
             figures["Peak memory, two models and a new store (MB)"] = one_bus(client, agent)
