@@ -170,7 +170,7 @@ start_services() {
   system systemctl restart mosquitto ||
     fail "Mosquitto did not start. Look in $broker/conf.d for another listener or password_file."
   system systemctl restart airsill-agent ||
-    fail "The agent did not start. See: journalctl -u airsill-agent"
+    fail "The agent did not start. See: sudo journalctl -u airsill-agent"
   system systemctl try-restart 'airsill-bridge@*'
 }
 
