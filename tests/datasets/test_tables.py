@@ -202,3 +202,18 @@ def test_a_quoted_note_may_have_several_lines(one):
     note = '"Filter changed,\nsee ""log"", page 4, top"'
     found = one(lines("time,note,co2", f"1800000000,{note},500", "1800000001,,600"))
     assert found.values["co2"] == [500, 600]
+
+
+@pytest.mark.parametrize(
+    "note", ["Moved to Main St,\nSpringfield, IL, 62704", "Doors open, fan on, full\n07:45 fan off"]
+)
+def test_commas_and_numbers_do_not_make_a_quoted_note_rows(one, note):
+    found = one(lines("time,note,co2", f'1800000000,"{note}",500', "1800000001,,600"))
+    assert found.values["co2"] == [500, 600]
+
+
+@pytest.mark.parametrize("row", ["{note},{time},500", '"Lee, J",{note},{time},500'])
+def test_ditto_marks_before_the_time_swallow_no_row(refusal, row):
+    header = row.format(note="note", time="time").replace("500", "co2")
+    rows = (row.format(note=note, time=1_800_000_000 + n) for n, note in enumerate('aa""bb'))
+    assert 'line 4: a quotation mark (") is never closed' in refusal(lines(header, *rows))

@@ -11,7 +11,7 @@ import pyarrow.csv
 from airsill.core.errors import InputError
 from airsill_trainer.datasets.arrays import indices, strings
 from airsill_trainer.datasets.exports import Export
-from airsill_trainer.datasets.layout import HEAD_CHARACTERS, STAMP, Layout, find_layout
+from airsill_trainer.datasets.layout import HEAD_CHARACTERS, Layout, find_layout
 from airsill_trainer.datasets.records import FileOptions
 from airsill_trainer.datasets.tables import SKIP_ADVICE, check_width
 
@@ -75,14 +75,13 @@ def _body(data: bytes, start: int, layout: Layout, lenient: bool, notes: list[st
 
 def _refuse_swallowed_rows(data: bytes, start: int, layout: Layout) -> None:
     """A quoted note may have several lines, but a stray quotation mark must not take in rows."""
-    delimiter = layout.delimiter
-    quoted = re.compile(rf'(?<![^\n{delimiter}])"((?:[^"]++|"")*+)(")?'.encode())
+    quoted = re.compile(rf'(?<![^\n{layout.delimiter}])"((?:[^"]++|"")*+)(")?'.encode())
     for cell in quoted.finditer(data, start):
-        if not (below := cell[1].partition(b"\n")[2]):
+        if b"\n" not in cell[1] or not (cell[2] or cell[1].partition(b"\n")[2]):
             continue
-        cells = re.split(f"[\n{delimiter}]", below[:HEAD_CHARACTERS].decode(errors="ignore"))
-        dated = any(STAMP.match(text.strip()) for text in cells)
-        if not cell[2] or (dated and cell[1].count(delimiter.encode()) >= layout.width - 1):
+        first, last = data.rfind(b"\n", 0, cell.start()) + 1, data.find(b"\n", cell.end())
+        lines = data[first : last if last > 0 else None][:HEAD_CHARACTERS].decode(errors="ignore")
+        if not cell[2] or sum(map(layout.is_row, lines.split("\n"))) > 1:
             line = layout.first_line + data.count(b"\n", start, cell.start())
             raise InputError(
                 f'line {line}: a quotation mark (") is never closed on its line, so rows run '

@@ -32,7 +32,10 @@ NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
 class Layout(Struct, frozen=True):
-    """Data starts on `first_line`, `offset` characters in. Most of its rows have `width` cells."""
+    """Data starts on `first_line`, `offset` characters in.
+
+    Most of its rows have `width` cells, and those at the places `dated` match `stamp`.
+    """
 
     delimiter: str
     title: str
@@ -41,6 +44,17 @@ class Layout(Struct, frozen=True):
     width: int
     first_line: int
     offset: int
+    stamp: re.Pattern[str]
+    dated: set[int]
+
+    def is_row(self, line: str) -> bool:
+        """Whether a line would be a whole row of data, if its quotation marks meant nothing."""
+        cells = line.split(self.delimiter)
+        # A quoted cell that holds the separator shifts the places on one side of it.
+        places = (place + shift for place in self.dated for shift in (0, len(cells) - self.width))
+        return len(cells) >= self.width and any(
+            self.stamp.match(cells[place].strip('" ')) for place in places
+        )
 
 
 class Row(Struct, frozen=True):
@@ -55,10 +69,10 @@ def find_layout(text: str, elapsed: bool) -> Layout:
     One that names a time above the dates beats any other, such as a title or a row of units.
     Where the times are `elapsed` seconds, any whole number counts as a date.
     """
-    head = text[:HEAD_CHARACTERS]
+    head, stamp = text[:HEAD_CHARACTERS], COUNT if elapsed else STAMP
     best = None
     for delimiter in (mark for mark in DELIMITERS if mark in head):
-        rows = list(islice(_rows(head, delimiter, COUNT if elapsed else STAMP), HEAD_ROWS))
+        rows = list(islice(_rows(head, delimiter, stamp), HEAD_ROWS))
         for score, header, first in _candidates(rows):
             if best is None or score > best[0]:
                 best = score, delimiter, rows[header:first], rows[first:]
@@ -74,7 +88,8 @@ def find_layout(text: str, elapsed: bool) -> Layout:
     units = [unit for _, unit in zip_longest(headers, below[: len(headers)], fillvalue="")]
     offset = above[1 + bool(below)].start if len(above) > 1 + bool(below) else data[0].start
     first_line = head.count("\n", 0, offset) + 1
-    return Layout(delimiter, head[: above[0].start], headers, units, width, first_line, offset)
+    title, dated = head[: above[0].start], data[0].stamps & set(range(width))
+    return Layout(delimiter, title, headers, units, width, first_line, offset, stamp, dated)
 
 
 def _rows(head: str, delimiter: str, stamp: re.Pattern[str]) -> Iterator[Row]:
