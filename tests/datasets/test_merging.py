@@ -1,5 +1,7 @@
 """Several files and several devices."""
 
+import pytest
+
 
 def log(headers, *rows):
     """Rows of (minute, cells)."""
@@ -56,3 +58,28 @@ def test_one_device_spelled_another_way_in_each_file_is_one(devices):
 def test_a_file_that_overlaps_several_others_counts_each_row_once(one):
     files = [log("pm25", *((m, 10 + m % 7) for m in span)) for span in ((4, 5), (0, 1), range(7))]
     assert one(*files).values == {"pm25": [10, 11, 12, 13, 14, 15, 16]}
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_alike_names_that_measure_apart_at_once_stay_two_devices(devices, later):
+    cellar = log("room,pm25", *((m, "Room -1,90") for m in (0, 2, 4)))
+    upstairs = log("room,pm25", *((m + later, "Room 1,5") for m in (0, 2, 4)))
+    found = {name: each.values["pm25"] for name, each in devices(cellar, upstairs).items()}
+    assert found == {"Room -1": [90] * 3, "Room 1": [5] * 3}
+
+
+def test_a_station_that_could_be_either_of_two_is_refused(refusal):
+    files = [log("bus,pm25", (0, row), (1, row)) for row in ("Bus 1,7", "bus-1,9")]
+    assert "there is only Bus 1, bus-1" in refusal(*files, station="BUS 1")
+
+
+def test_a_note_tells_which_spellings_became_one_device(one):
+    rows = (0, "A1,7"), (1, "a1,9")
+    assert '"a1" was taken to be "A1"' in one(*(log("bus,pm25", row) for row in rows)).notes
+    assert '"a1" was taken to be "A1"' in one(log("bus,pm25", *rows)).notes
+
+
+@pytest.mark.parametrize("names", [("काला", "किला"), ("バス", "パス")])
+def test_the_vowel_signs_and_sound_marks_of_a_name_count(devices, names):
+    rows = [(minute, f"{name},7") for minute, name in enumerate(names)]
+    assert tuple(devices(log("station,pm25", *rows))) == names

@@ -112,3 +112,19 @@ def test_years_of_silence_in_a_state_folder_take_no_memory(tmp_path):
     tracemalloc.stop()
     assert (found.rows, found.blocks[0].times[0]) == (6, replayed.start)
     assert peak_bytes < 10**7
+
+
+def test_a_file_joins_the_stored_device_that_it_names_exactly(devices, state):
+    files = (f"time,bus,no2 (ppb)\n{START},{name},7\n" for name in ("BUS 1", "bus-1"))
+    found = devices(state, *files)
+    assert {"no2", "pm25"} <= set(found["bus-1"].values)
+
+
+def test_stored_weather_joins_a_device_across_a_long_silence(one, tmp_path):
+    weather = structs.replace(AIR.only(["pm25"]), names=("temperature",))
+    store = Store(tmp_path, 10**9)
+    store.add_intervals(
+        [("roof", weather), ("roof", structs.replace(weather, start=START - 10**6))]
+    )
+    store.commit(checkpoint=True)
+    assert set(one(f"time,co2\n{START},500\n", tmp_path).values) == {"co2", "temperature"}

@@ -43,7 +43,8 @@ def read(paths: Sequence[Path | str], options: FileOptions = NO_OPTIONS) -> list
     if options.station is None:
         return recordings
     for key in (str, label_key):  # As written, or else in any case and punctuation.
-        if chosen := [each for each in recordings if key(each.device) == key(options.station)]:
+        chosen = [each for each in recordings if key(each.device) == key(options.station)]
+        if len(chosen) == 1:
             return chosen
     raise InputError(f'--station is "{options.station}", but there is only {_list(recordings)}.')
 

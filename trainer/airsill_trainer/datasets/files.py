@@ -11,8 +11,8 @@ from msgspec import Struct, structs
 from airsill.core.durations import time_zone
 from airsill.core.errors import InputError
 from airsill.core.records import Ints
+from airsill_trainer.datasets.devices import respelling
 from airsill_trainer.datasets.fields import find_fields
-from airsill_trainer.datasets.headers import label_key
 from airsill_trainer.datasets.loading import load
 from airsill_trainer.datasets.measures import read_measures
 from airsill_trainer.datasets.records import FileOptions, Measure, Part
@@ -24,14 +24,15 @@ from airsill_trainer.datasets.tables import Column, Table
 from airsill_trainer.datasets.times import Timeline, find_times, join, without_zone_name
 
 MAX_DEVICES = 2000
+# Its name, its rows in the order of the file, and the other spellings of its name.
+Device = tuple[str | None, Ints, list[str]]
 
 
 class Sheet(Struct, frozen=True):
     """All that is needed of a table, so that its text, which is most of the memory, can go."""
 
     measures: list[Measure]
-    devices: list[tuple[str | None, Ints]]
-    # Airsill's own names are exact: "Bus 1" and "bus-1" are two devices.
+    devices: list[Device]
     native: bool
     stamps: Stamps
     zone: ZoneInfo | None
@@ -44,12 +45,11 @@ def read_files(paths: Sequence[Path], options: FileOptions) -> list[Part]:
     """A part per file and device. Each `--column` must name a column of one of the files."""
     parts: list[Part] = []
     headers: list[str] = []
-    spellings: dict[str, str] = {}
     for path in paths:
         try:
             sheets = list(_sheets(path, options, headers, last=path is paths[-1]))
             pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow has freed.
-            parts += (part for sheet in sheets for part in _parts(path, sheet, spellings))
+            parts += (part for sheet in sheets for part in _parts(path, sheet))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return parts
@@ -123,13 +123,14 @@ def _sheet(
     return Sheet(measures, devices, export.native, stamps, zone, stamp, notes, ignored)
 
 
-def _parts(path: Path, sheet: Sheet, spellings: dict[str, str]) -> Iterator[Part]:
-    """A part per device, named as in the first file that has it."""
-    for name, rows in sheet.devices:
-        device = spellings.setdefault(label_key(name), name) if name and not sheet.native else name
-        notes, zone = sheet.notes.copy(), sheet.zone
+def _parts(path: Path, sheet: Sheet) -> Iterator[Part]:
+    for device, rows, spellings in sheet.devices:
+        notes, zone = sheet.notes + [respelling(name, device) for name in spellings], sheet.zone
         if series := device_series(sheet.measures, rows, sheet.stamps, zone, sheet.stamp, notes):
-            yield Part(str(path), device, series, len(rows), zone, tuple(notes), sheet.ignored)
+            yield Part(
+                str(path), device, series, len(rows), zone, tuple(notes), sheet.ignored,
+                exact=sheet.native,
+            )  # fmt: skip
 
 
 def _serves(column: Column, table: Table) -> bool:
@@ -155,12 +156,11 @@ def _device_column(table: Table) -> Column | None:
     return join(named, "-") if stated and len(named) > 1 else max(named, key=merit, default=None)
 
 
-def _devices(table: Table, column: Column | None) -> Iterator[tuple[str | None, Ints]]:
-    """Each device's name, and its rows in the order of the file."""
+def _devices(table: Table, column: Column | None) -> Iterator[Device]:
     if column is None:
-        yield table.site, np.arange(len(table.columns[0].cells))
+        yield table.site, np.arange(len(table.columns[0].cells)), []
         return
-    names, rows = column.levels()
+    names, rows = texts, written = column.levels()
     if len(names) <= MAX_DEVICES and not table.export.native:
         names, rows = column.labels()
     if len(names) > MAX_DEVICES:
@@ -170,4 +170,5 @@ def _devices(table: Table, column: Column | None) -> Iterator[tuple[str | None, 
         )
     groups = np.split(rows.argsort(kind="stable"), np.bincount(rows).cumsum()[:-1])
     for name, own in zip(names, groups, strict=True):
-        yield name or "unnamed", own
+        spellings = [texts[level] for level in np.flatnonzero(np.bincount(written[own]))]
+        yield name or "unnamed", own, [text for text in spellings if text != name]

@@ -20,6 +20,7 @@ BRACKETS = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
 # Between them, these quantities have every unit.
 ONE_OF_EACH_KIND = ("co", "temperature", "rh", "pressure", "speed", "pn03_04", "lat")
 MAX_HEADER = 200
+LAST_ACCENT = 0x36F
 # A header is looked at many times, and again in each file of a logger.
 REMEMBERED = 4096
 # Spreadsheets correct "(C)" to "©", and East Asian keyboards have wide brackets.
@@ -82,8 +83,11 @@ def words(text: str) -> str:
 
 
 def label_key(text: str) -> str:
-    """The same for "Bus 1" and "bus-1."."""
-    return words(text) or text
+    """The same for "Bus 1" and "bus-1.". The marks of other scripts, unlike accents, count."""
+    letters = unicodedata.normalize("NFKD", text)
+    marks = {ord(c): f"{ord(c):x}" for c in letters if unicodedata.category(c)[0] == "M"}
+    kept = {code: digits for code, digits in marks.items() if code > LAST_ACCENT}
+    return words(letters.translate(kept) if kept else text) or text
 
 
 def slug(text: str) -> str:

@@ -87,7 +87,10 @@ class Series(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """What one source holds of one device. `device` is None where the source names none."""
+    """What one source holds of one device. `device` is None where the source names none.
+
+    Airsill's own names are `exact`: "Bus 1" and "bus-1" are two devices.
+    """
 
     source: str
     device: str | None
@@ -96,6 +99,7 @@ class Part(Struct, frozen=True):
     zone: ZoneInfo | None = None
     notes: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
+    exact: bool = True
 
     @property
     def stem(self) -> str:
