@@ -206,3 +206,13 @@ def test_a_pause_in_delivery_does_not_lengthen_an_episode():
         return story(rig.alerts())
 
     assert run(25) == run(0) == [("firing", 100), ("resolved", 170)]
+
+
+@pytest.mark.parametrize("batch_s", [60, 6 * HOUR])
+def test_an_open_alert_keeps_its_last_known_value_however_time_is_batched(batch_s):
+    rig = Rig(limit("co", "clock_hour", 10), interval="1min")
+    for start in range(0, 2 * HOUR + 1800, batch_s):
+        end = min(start + batch_s, 2 * HOUR + 1800)
+        rig.series(start, end, 30, co=lambda at: (40, 25, 1)[at // HOUR] + at % 60 / 15 - 1)
+    (alert,) = (one for one in rig.view.alerts if one.cause == "limit")
+    assert (alert.value, alert.peak) == (25, 40)

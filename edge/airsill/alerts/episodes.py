@@ -71,7 +71,7 @@ class Watch(Struct):
             closing = closes[closes.searchsorted(row) :]
             last = int(closing[0]) if len(closing) else len(times) - 1
             peaks = evidence.values[opens[first_open : opens.searchsorted(last, "right")]]
-            self.episode = _updated(self.episode, peaks, float(evidence.values[last]))
+            self.episode = _updated(self.episode, peaks, evidence.values[row : last + 1])
             if not len(closing):
                 break
             self.changed = float(times[last])
@@ -99,9 +99,11 @@ class Watch(Struct):
         return events
 
 
-def _updated(episode: Episode, peaks: Floats, value: float) -> Episode:
+def _updated(episode: Episode, peaks: Floats, values: Floats) -> Episode:
+    """With the highest of `peaks`, and the last of `values` that is known."""
     if episode.peak is None:
         return episode
     peak = round(float(np.fmax.reduce(peaks, initial=episode.peak)), 6)
-    latest = episode.value if math.isnan(value) else round(value, 6)
+    known = values[~np.isnan(values)]
+    latest = round(float(known[-1]), 6) if len(known) else episode.value
     return structs.replace(episode, peak=peak, value=latest)
