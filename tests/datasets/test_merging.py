@@ -62,10 +62,10 @@ def test_a_file_that_overlaps_several_others_counts_each_row_once(one):
 
 @pytest.mark.parametrize("later", [0, 1])
 def test_alike_names_that_measure_apart_at_once_stay_two_devices(devices, later):
-    cellar = log("room,pm25", *((m, "Room -1,90") for m in (0, 2, 4)))
+    kitchen = log("room,pm25", *((m, "room-1,90") for m in (0, 2, 4)))
     upstairs = log("room,pm25", *((m + later, "Room 1,5") for m in (0, 2, 4)))
-    found = {name: each.values["pm25"] for name, each in devices(cellar, upstairs).items()}
-    assert found == {"Room -1": [90] * 3, "Room 1": [5] * 3}
+    found = {name: each.values["pm25"] for name, each in devices(kitchen, upstairs).items()}
+    assert found == {"room-1": [90] * 3, "Room 1": [5] * 3}
 
 
 def test_a_station_that_could_be_either_of_two_is_refused(refusal):
@@ -79,7 +79,9 @@ def test_a_note_tells_which_spellings_became_one_device(one):
     assert '"a1" was taken to be "A1"' in one(log("bus,pm25", *rows)).notes
 
 
-@pytest.mark.parametrize("names", [("काला", "किला"), ("バス", "パス")])
+@pytest.mark.parametrize(
+    "names", [("काला", "किला"), ("バス", "パス"), ("Room -1", "Room 1"), ("A+", "A")]
+)
 def test_the_vowel_signs_and_sound_marks_of_a_name_count(devices, names):
     rows = [(minute, f"{name},7") for minute, name in enumerate(names)]
     assert tuple(devices(log("station,pm25", *rows))) == names

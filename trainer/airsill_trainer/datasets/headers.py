@@ -83,7 +83,8 @@ def words(text: str) -> str:
 
 
 def label_key(text: str) -> str:
-    """The same for "Bus 1" and "bus-1.". The marks of other scripts, unlike accents, count."""
+    """The same for "Bus 1" and "bus-1.". Signs count, and so do marks other than accents."""
+    text = re.sub(r"(?<!\S)[-−](?=\d)", " minus ", text).replace("+", " plus ")
     letters = unicodedata.normalize("NFKD", text)
     marks = {ord(c): f"{ord(c):x}" for c in letters if unicodedata.category(c)[0] == "M"}
     kept = {code: digits for code, digits in marks.items() if code > LAST_ACCENT}
