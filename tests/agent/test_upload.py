@@ -188,3 +188,9 @@ def test_a_key_in_a_proxys_path_is_hidden_in_an_echo():
         with pytest.raises(Unavailable, match=r"POST \*\*\*/write$"):
             send(server, GOOD)
     assert server.requests[0][0].startswith("/s3cret/write?")
+
+
+def test_a_redirect_is_not_followed():
+    moved = 303, "", {"Location": "/portal"}
+    with StandIn(lambda _: moved) as server, pytest.raises(Unavailable, match="HTTP 303"):
+        send(server, GOOD)

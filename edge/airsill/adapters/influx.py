@@ -4,7 +4,6 @@ import base64
 import re
 import ssl
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from airsill.adapters.courier import Refusals, Unavailable
 from airsill.adapters.database import compress, expand
@@ -29,22 +28,18 @@ class Writer:
         token = settings.secret("token") or ""
         if not (token.isascii() and token.isprintable()):
             raise InputError("The InfluxDB token holds a line break or another odd character.")
-        # A proxy's path may hold a key, and its answers may repeat the path.
-        path = urlsplit(settings.url).path.rstrip("/")
-        self._secrets = [text for text in (password, token, path) if text]
+        login = base64.b64encode(f"{settings.username}:{password}".encode()).decode()
         if token:
             self._headers["Authorization"] = f"Token {token}"
         elif settings.username:
-            login = base64.b64encode(f"{settings.username}:{password}".encode()).decode()
             self._headers["Authorization"] = f"Basic {login}"
-            self._secrets.append(login)
         tls = None
         if settings.url.startswith("https:"):
             try:
                 tls = ssl.create_default_context(cafile=settings.ca_file)
             except OSError as error:
                 raise InputError(f"{settings.ca_file} is no usable PEM file: {error}") from None
-        self._client = Client(settings.url, settings.origin, tls)
+        self._client = Client(settings, tls, (password, token, login))
 
     def send(self, parcels: Sequence[Parcel]) -> Refusals:
         """Write every line that the server will take, and return the others."""
@@ -85,12 +80,12 @@ class Writer:
             path, query = "/write", {"db": settings.database}
         else:
             path, query = "/api/v2/write", {"bucket": settings.bucket or "", "org": settings.org}
-        request = path, query | {"precision": "ms"}, body
-        status, text, wait_s = self._post(*request)
+        request = path, query | {"precision": "ms"}, self._headers | GZIP_LINES, body
+        status, text, wait_s = self._client.post(*request)
         if status == 404 and settings.database and "database not found" in text:
             name = settings.database.replace("\\", "\\\\").replace('"', '\\"')
-            self._post("/query", {"q": f'CREATE DATABASE "{name}"'})
-            status, text, wait_s = self._post(*request)
+            self._client.post("/query", {"q": f'CREATE DATABASE "{name}"'}, self._headers)
+            status, text, wait_s = self._client.post(*request)
         # Only 204 is InfluxDB's word. A Wi-Fi portal says 200 to anything.
         if status == 204:
             return ""
@@ -98,14 +93,3 @@ class Writer:
         if status in (400, 413, 422) or (status == 500 and "partial write" in text):
             return problem
         raise Unavailable(problem, wait_s)
-
-    def _post(
-        self, path: str, query: dict[str, str], body: bytes | None = None
-    ) -> tuple[int, str, float]:
-        """The status, the start of the answer, and the seconds that it asks us to wait."""
-        headers = self._headers | (GZIP_LINES if body else {})
-        status, content, wait_s = self._client.post(path, query, headers, body)
-        text = content[:10_000].decode(errors="replace")
-        for hidden in self._secrets:
-            text = text.replace(hidden, "***")
-        return status, " ".join(text.split())[:500], wait_s
