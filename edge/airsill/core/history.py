@@ -4,6 +4,7 @@ import math
 import mmap
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,33 +24,30 @@ class History:
     """`grid` may reach beyond the closed intervals. `totalled` names the columns with windows.
 
     This is most of an agent's data, so it moves in place, within room for `span_s` or more.
-    A view of `grid` is therefore good only until the next `cover`.
+    A view of `grid` is therefore good only until the next `cover` or `put`.
     """
 
     def __init__(self, interval_s: float, span_s: float, judged: Collection[str]) -> None:
         self._usual_rows, self._judged = round(span_s / interval_s), judged
         self._moving = threading.Lock()
         self.grid = self._room = gaps(0.0, interval_s, 0, ())
+        # The totals are right for so many rows.
+        self._summed = 0
         self._reserve(0.0, 0, ())
 
     def cover(self, start: float, end: float, names: tuple[str, ...] = ()) -> None:
         """Make `grid` run over [start, end) and have `names`. It keeps what it held there."""
         old, rows = self.grid, round((end - start) / self.grid.interval_s)
         kept, names = old.between(start, end), tuple(dict.fromkeys(old.names + names))
-        in_place = names == old.names and rows <= len(self._room) and start >= old.start
         with self._moving:
-            if not in_place:
+            if names != old.names or rows > len(self._room) or start < old.start:
                 self._reserve(start, rows, names)
-            elif start > old.start:
-                self._room, self._summed = structs.replace(self._room, start=start), 0
-                for array, part in zip(self._room.arrays, kept.arrays, strict=True):
-                    # NumPy needs no temporary copy for overlapping arrays if they are flat.
-                    array.ravel()[: part.size] = part.ravel()
+                self._clear(0, rows)
+                paste(kept, self._room)
+            else:
+                self._slide(start, kept)
+                self._clear(len(kept), rows)
             self.grid = self._room.rows(0, rows)
-            for array, gap in zip(self.grid.arrays, GAP, strict=True):
-                array[len(kept) * in_place :] = gap
-            if not in_place:
-                paste(kept, self.grid)
 
     def put(self, piece: Intervals) -> None:
         """Take in stored intervals, in place of any that it holds for their time."""
@@ -101,6 +99,17 @@ class History:
         sums = sums - totals.take(np.maximum(first, 0) * width + which, axis=0)
         return sums[..., 0], sums[..., 1], sums[..., 2]
 
+    def _slide(self, start: float, kept: Intervals) -> None:
+        if start > self._room.start:
+            self._room, self._summed = structs.replace(self._room, start=start), 0
+            for array, part in zip(self._room.arrays, kept.arrays, strict=True):
+                # NumPy needs no temporary copy for overlapping arrays if they are flat.
+                array.ravel()[: part.size] = part.ravel()
+
+    def _clear(self, first: int, stop: int) -> None:
+        for array, gap in zip(self._room.arrays, GAP, strict=True):
+            array[first:stop] = gap
+
     def _reserve(self, start: float, rows: int, names: tuple[str, ...]) -> None:
         self.totalled = tuple(n for n in names if quantity(n).pollutant or n in self._judged)
         self.columns = np.array([names.index(name) for name in self.totalled], np.int64)
@@ -108,11 +117,12 @@ class History:
         arrays = (_untouched((rows, len(names)), like.dtype) for like in self.grid.arrays)
         self._room = Intervals(start, self.grid.interval_s, names, *arrays)
         self._totals: Floats = _untouched((rows + 1, len(self.totalled), 3), np.dtype(float))
-        # The totals are right for so many rows.
         self._summed = 0
 
 
 def _untouched(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:
-    """Zeros that take memory only where they are written. NumPy's own take 2 MB at a time."""
+    """Zeros that take memory only where they are written, and not 2 MB at a time."""
     pages = mmap.mmap(-1, max(math.prod(shape) * kind.itemsize, 1), access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Only Linux has huge pages, and not every build.
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
     return np.ndarray(shape, kind, pages)
