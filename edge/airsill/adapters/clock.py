@@ -67,8 +67,10 @@ class Clock:
         boot, monotonic, wall = system.boot(), system.monotonic(), system.wall()
         if saved and boot and saved.boot == boot and saved.source not in ("ntp", "system"):
             self.setting = saved
-        elif source := self._wall_source():
-            self.setting = Setting(boot, wall - monotonic, source, monotonic)
+        elif trust or (synchronised := system.synchronised()) is None:
+            self.setting = Setting(boot, wall - monotonic, "system", monotonic)
+        elif synchronised:
+            self.setting = Setting(boot, wall - monotonic, "ntp", monotonic)
         else:
             self.setting = Setting(boot, max(wall, last) - monotonic, "unconfirmed", monotonic)
 
@@ -119,7 +121,3 @@ class Clock:
                 self._fix = reading.device, offset_s, monotonic
             elif monotonic - self._fix[2] >= GPS_WATCH_S:
                 self._gps_offset_s = max(offset_s, self._fix[1])
-
-    def _wall_source(self) -> Source | None:
-        synchronised = None if self._trust else self._system.synchronised()
-        return "system" if synchronised is None else "ntp" if synchronised else None
