@@ -50,7 +50,7 @@ class Session:
         self._topics = tuple(topics)
         self._client = self._new_client(mqtt5=True)
         self._mqtt5 = True
-        self._attempted = self._retry_at = self._delay_s = 0.0
+        self._attempted = self._retry_at = self._ping_at = self._delay_s = 0.0
         self._backlog, self._barrier_due = 0, False
 
     @property
@@ -74,8 +74,11 @@ class Session:
         client = self._client
         try:
             client.read(now)
-            client.loop_write()
-            client.loop_misc()
+            if client.want_write():
+                client.loop_write()
+            if time.monotonic() >= self._ping_at:
+                self._ping_at = time.monotonic() + KEEPALIVE_S / 30
+                client.loop_misc()
             if client.socket() is None:
                 raise ConnectionError("the connection was lost")
             if not self.connected and time.monotonic() > self._attempted + PATIENCE_S:

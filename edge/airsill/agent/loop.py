@@ -20,7 +20,7 @@ from airsill.adapters.store import INFLUX, Store
 from airsill.agent.announcer import Announcer, topic
 from airsill.agent.home_assistant import Discovery
 from airsill.agent.recorder import Recorder
-from airsill.agent.schedule import FLOOD, TICK_S, Schedule
+from airsill.agent.schedule import FLOOD, STEADY, TICK_S, Schedule
 from airsill.agent.status import Link, Status, in_order
 from airsill.alerts.records import Episode
 from airsill.config import Settings
@@ -44,7 +44,7 @@ class Agent:
         self._settings, self._system = settings, system or System()
         self._name = settings.device or socket.gethostname()
         self._stop = threading.Event()
-        self._kept_house = 0.0
+        self._kept_house, self._expecting = 0.0, False
         self._limits = settings.limits()
         self._writer = settings.influx and influx.Writer(settings.influx)
         self._notifiers = {
@@ -95,7 +95,8 @@ class Agent:
 
     def turn(self) -> None:
         session, recorder, schedule = self._session, self._recorder, self._schedule
-        session.wait(TICK_S / 4 if any(courier.busy for courier in self._couriers) else TICK_S)
+        if not self._expecting:
+            session.wait(TICK_S / 4 if any(courier.busy for courier in self._couriers) else TICK_S)
         now = self._system.monotonic()
         recorder.follow_clock()
         count, hurry = self._read()
@@ -114,6 +115,7 @@ class Agent:
             recorder.journal()
             self._acknowledge()
         self._keep_house(now)
+        self._expecting = count >= STEADY and not hurry
         if count and not hurry:
             self._system.sleep(max(0.0, now + TICK_S - self._system.monotonic()))
 

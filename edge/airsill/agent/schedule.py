@@ -6,7 +6,9 @@ from airsill.adapters.session import SMALL_WINDOW, Session
 from airsill.agent.recorder import BATCH, Recorder
 
 # Waking up costs as much as dozens of messages, so a steady trickle is read at this pace.
-TICK_S = 0.18
+TICK_S = 0.2
+# After so many messages in a tick, the next will have some too, and nobody need ask.
+STEADY = 5
 # From so many messages at once, more are taken to be on their way.
 FLOOD = 1000
 # After a kill, unacknowledged messages take up room in the broker's queue for the absent agent.
@@ -42,11 +44,10 @@ class Schedule:
         return now == self.heard and FLOOD <= waiting < BATCH and now < self.stepped + 1
 
     def step_is_due(self, now: float) -> bool:
-        devices = self._recorder.pipeline.devices.values()
         return (
             now >= self.stepped + min(1.0, self._rest_s)
             or self._recorder.unsaved >= BATCH
-            or any(device.pace.urgent for device in devices)
+            or self._recorder.pipeline.urgent
         )
 
     def journal_is_due(self, now: float, *, flood: bool) -> bool:

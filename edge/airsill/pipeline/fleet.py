@@ -61,6 +61,8 @@ class Pipeline:
         self.counts: Counter[str] = Counter()
         self.clock_trusted = True
         self.booted = math.inf
+        # Since the last `step`, a reading has come that may be above a ceiling.
+        self.urgent = False
         self._output = Output()
         self._viewers: dict[str, Viewer] = {}
         self._shared: dict[str, Reading] = {}
@@ -100,13 +102,15 @@ class Pipeline:
             used += fresh
             duplicate += not fresh
         if messages:
-            self.counts.update(received=len(messages), used=used, duplicate=duplicate)
+            self.counts["received"] += len(messages)
+            self.counts["used"] += used
+            self.counts["duplicate"] += duplicate
 
     def step(self, now: float, *, listening: bool) -> None:
         """Close what is due. Silence counts only while the agent is `listening` to live traffic."""
         if listening and self._listening:
             self._listened_s += max(0.0, now - self._now)
-        self._now, self._listening = now, listening
+        self._now, self._listening, self.urgent = now, listening, False
         for device in self._heard:
             device.pace.heard_s = self._listened_s
         self._heard.clear()
@@ -178,7 +182,7 @@ class Pipeline:
             if name in values:
                 gain, offset = spec.calibration.get(name, (1.0, 0.0))
                 if gain * values[name] + offset > ceiling and rule not in device.monitor.firing:
-                    device.pace.urgent = True
+                    self.urgent = device.pace.urgent = True
         return True
 
     def _share(self, reading: Reading, received: float) -> bool:
