@@ -6,7 +6,7 @@ from airsill.adapters.session import SMALL_WINDOW, Session
 from airsill.agent.recorder import BATCH, Recorder
 
 # Waking up costs as much as dozens of messages, so a steady trickle is read at this pace.
-TICK_S = 0.2
+TICK_S = 0.18
 # After so many messages in a tick, the next will have some too, and nobody need ask.
 STEADY = 5
 # From so many messages at once, more are taken to be on their way.
