@@ -11,7 +11,7 @@ from airsill.formats.payloads import MAX_PAYLOAD_BYTES
 
 # Room for the longest topic and a payload that is just too long. The rest is skipped unread.
 MAX_PACKET_BYTES = 2 * MAX_PAYLOAD_BYTES + 2**17
-READ_BYTES, CHUNK_BYTES, SHORT_BYTES = 2**20, 2**16, 2**14
+READ_BYTES, CHUNK_BYTES = 2**20, 2**16
 PUBACK = struct.Struct("!HH")
 
 
@@ -50,9 +50,6 @@ class BulkClient(Client):
                 raise ConnectionError("the broker closed the connection")
             total += len(data)
             self.parse(data, now)
-            # TLS hands over one record at a time, so only without it does a short read mean "all".
-            if len(data) < SHORT_BYTES and not self._ssl:
-                break
 
     def parse(self, data: bytes, now: float) -> None:
         """Take the next bytes of the stream, which may end anywhere in a packet."""
