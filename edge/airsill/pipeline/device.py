@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from airsill.alerts.records import Episode, Result
 from airsill.alerts.rules import Rules
+from airsill.alerts.verdicts import Figures
 from airsill.core.grids import join
 from airsill.core.intake import Intake
 from airsill.core.intervals import Intervals, gaps
@@ -55,6 +56,7 @@ class Device:
         self.changed = False
         # Rises whenever the history changes.
         self.revision = 0
+        self._figures: Figures | None = None
         # Its last message had been kept by the broker, so it may be long gone.
         self.retained = False
 
@@ -72,6 +74,13 @@ class Device:
     def alerts(self) -> list[Episode]:
         """Every open episode."""
         return [*self.monitor.firing.values(), *self._models.notices(self.name)]
+
+    def figures(self, recent: Intervals) -> Figures:
+        """Figures that end with those of `recent`, the newest intervals."""
+        known = self._figures
+        if known and len(known.times) >= len(recent) and known.times[-1] == recent.end:
+            return known
+        return self.monitor.judge.figures(recent)
 
     def step(self, listened_s: float, output: Output, counts: Counter[str]) -> None:
         monitor, pace, until = self.monitor, self.pace, self.pace.closable(listened_s)
@@ -129,6 +138,7 @@ class Device:
         self.collect(output)
         self.monitor.shift(self.intake.shift_s)
         self.intake.shift_s, self.state.finished, self.revision = 0.0, {}, self.revision + 1
+        self._figures = None
         self.pace.hurry()
         if len(past):
             vacated = gaps(past.start, past.interval_s, len(past), past.names)
@@ -137,7 +147,7 @@ class Device:
 
     def _record(self, step: Step, output: Output) -> None:
         monitor, figures = self.monitor, step.figures
-        self.changed, self.revision = True, self.revision + 1
+        self.changed, self.revision, self._figures = True, self.revision + 1, figures
         self._keep(step.intervals, np.flatnonzero(step.awake), output)
         for column in monitor.judge.calendar:
             for row in np.flatnonzero(figures.final[:, column])[-1:]:

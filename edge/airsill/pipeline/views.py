@@ -115,13 +115,13 @@ def _ventilation(monitor: Monitor, time: float) -> dict[str, float]:
 
 
 def _newest_rows(recent: Intervals, allowance_s: dict[str, float]) -> dict[str, int]:
-    """Per quantity that is being measured: its newest row."""
+    """Per quantity that is being measured: its newest row, counted from the end."""
     if not len(recent):
         return {}
     age = (recent.coverage[::-1] > 0).argmax(axis=0).tolist()
     measured = recent.coverage.max(axis=0).tolist()
     return {
-        name: len(recent) - 1 - age[column]
+        name: -1 - age[column]
         for column, name in enumerate(recent.names)
         if measured[column] and age[column] * recent.interval_s <= allowance_s.get(name, 0)
     }
@@ -129,7 +129,7 @@ def _newest_rows(recent: Intervals, allowance_s: dict[str, float]) -> dict[str, 
 
 def _results(device: Device, recent: Intervals, newest: dict[str, int]) -> tuple[Result, ...]:
     judge, results = device.monitor.judge, []
-    figures = judge.figures(recent)
+    figures = device.figures(recent)
     for column, limit in enumerate(figures.limits):
         result = figures.result(device.name, newest.get(limit.quantity, -1), column)
         if column in judge.calendar and result.verdict != "exceeded":
