@@ -83,7 +83,6 @@ def month(folder):
         server.stored, server.requests = deque(maxlen=0), deque(maxlen=0)
         for _ in drive(folder, 30, 300, server.url):
             memory.append(own("status", "VmRSS") * 1024 / 1e6)
-    # Each trim of the history copies it, so single days differ by what the allocator kept.
     return {
         f"Memory on days {first} to {last}, {name}, simulator included (MB)": pick(
             memory[first - 1 : last]

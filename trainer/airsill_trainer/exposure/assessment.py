@@ -79,7 +79,7 @@ def assess(
             stretches.append([])
         closed = step.intervals.end
         if len(piece := _trimmed(step.intervals)):
-            stretches[-1].append(piece.copy())  # A view would keep all the monitor's history.
+            stretches[-1].append(piece)
     runs = tuple(join(pieces) for pieces in stretches if pieces)
     start, end = period or ((runs[0].start, runs[-1].end) if runs else (0.0, 0.0))
     length_s = end - start if period or not runs else _measuring_s(runs)
