@@ -184,7 +184,8 @@ def average(
     with in_keywords():
         found = average_sources(sources_of(data), file_options_of(options), duration_of(interval))
     header, *lines = found.lines
-    texts = [name for name in header.strip().split(",") if name.endswith(("device", "_serial"))]
+    names = header.strip().split(",")
+    texts = [name for name in names if name.endswith(("device", "_serial")) or name == "route"]
     table = io.StringIO("".join([header, *lines]))
     frame = pd.read_csv(table, converters=dict.fromkeys(texts, as_written), parse_dates=["date"])
     frame.attrs["notes"] = [with_keywords(note) for note in found.notes]

@@ -10,13 +10,15 @@ from datetime import datetime, timedelta, tzinfo
 from itertools import product
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from airsill.core.readings import LABELS, MAX_TEXT
 from airsill.core.spans import Span
 from airsill.errors import InputError, at, printable
 from airsill.ingest.names import prints
 
 COLUMNS = ("vehicle", "from", "to")
+LABEL_HEADER = re.compile(rf"({'|'.join(LABELS)})[ _]?(name|id|no\.?|number)?", re.I)
 EXAMPLE = "2027-01-15 06:00"
 YEARS = range(1970, 2200)
 MAX_BYTES = 50_000_000
@@ -29,11 +31,14 @@ CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 
 
 class Duty(Struct, frozen=True):
-    """A time without a zone is local."""
+    """A time without a zone is local. `line` is where it stands in its file."""
 
     vehicle: str
     start: datetime
     end: datetime
+    driver: str = ""
+    route: str = ""
+    line: int = 0
 
     def span(self, zone: tzinfo) -> Span:
         """Of a local time that the clocks repeat or skip, the reading that lengthens the duty."""
@@ -41,7 +46,7 @@ class Duty(Struct, frozen=True):
 
 
 def read_roster(path: Path) -> tuple[Duty, ...]:
-    """Its columns are `vehicle`, `from` and `to`, in any order. Others are ignored."""
+    """Its columns are `vehicle`, `from` and `to`, and maybe `driver` and `route`, in any order."""
     with at(f"{path}: "):
         text = _text(path)
         reader = csv.reader(
@@ -59,6 +64,7 @@ def read_roster(path: Path) -> tuple[Duty, ...]:
         (line, headers), *rows = rows[first:]
         with at(f"line {line}: "):
             places = _places(headers)
+        labelled = _label_places(headers)
         rows = [(line, cells) for line, cells in rows if cells != headers]
         picked = {
             line: [cells[p] if p < len(cells) else "" for p in places] for line, cells in rows
@@ -67,7 +73,10 @@ def read_roster(path: Path) -> tuple[Duty, ...]:
         duties = []
         for line, cells in rows:
             with at(f"line {line}: "):
-                duties.append(_duty(order, *picked[line]))
+                duty = _duty(order, *picked[line])
+                said = {name: cells[p] for name, p in labelled.items() if p < len(cells)}
+                labels = {name: printable(text[:MAX_TEXT]) for name, text in said.items()}
+                duties.append(structs.replace(duty, line=line, **labels))
                 if any(cells[len(headers) :]):
                     raise InputError(
                         f"it has {len(cells)} cells under {len(headers)} headers. Mend it."
@@ -136,6 +145,12 @@ def _places(headers: list[str]) -> list[int]:
                 f"Start the file with {','.join(COLUMNS)}."
             )
     return [names.index(column) for column in COLUMNS]
+
+
+def _label_places(headers: list[str]) -> dict[str, int]:
+    """A header may go on, as "Driver name" and "route_id" do. The first counts."""
+    found = [(place, LABEL_HEADER.fullmatch(header)) for place, header in enumerate(headers)]
+    return {match[1].lower(): place for place, match in reversed(found) if match}
 
 
 def _duty(order: str, vehicle: str, start: str, end: str) -> Duty:

@@ -63,7 +63,7 @@ def export(
             some = ", ".join(known[:10]) or "none yet"
             raise InputError(f'Nothing is stored of the device "{device}". Devices: {some}.')
         with click.open_file(out, "w", encoding="utf-8") as file:
-            csv_export.write(db, what, wanted, file)
+            csv_export.write(db, what, wanted, file, settings.decoder())
 
 
 def _time(text: str | None, default: float) -> float:

@@ -17,6 +17,8 @@ FLAGS = "_flags"
 # These describe a whole row.
 SERVICE = "off_duty"
 LENGTH = "interval_s"
+# Text in InfluxDB. A field "route" may hold the numbers of 0.2.0, and a field has one type.
+ROUTE_FIELD = "route_name"
 
 
 @lru_cache(maxsize=1024)

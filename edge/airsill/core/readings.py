@@ -18,8 +18,10 @@ INVALID = math.inf
 FIRST_TIME = -86_400.0
 LAST_TIME = 7_258_118_400.0  # The year 2200.
 # Fields that are words, even where they are written in digits.
-SERIAL, DRIVER = "serial", "driver"
-TEXT_FIELDS = (SERIAL, "route", DRIVER)
+SERIAL, ROUTE, DRIVER = "serial", "route", "driver"
+# These belong to the vehicle, and not to the sensor that sends them.
+LABELS = (ROUTE, DRIVER)
+TEXT_FIELDS = (SERIAL, *LABELS)
 MAX_TEXT = 100
 
 
@@ -83,7 +85,8 @@ class Reading(Struct, frozen=True, gc=False):
     values : numbers by quantity, in stored units. None or NaN marks a failed measurement.
     duration_s : set where the values are already means, over [time, time + duration_s).
     spec : the sensor's range, warm-up and corrections.
-    text : fields that are words. A `serial` decides which calibration applies.
+    text : fields that are words. A `serial` decides which calibration applies. A `route` or
+        `driver` holds until the next, and "" ends it. Those two may come without `values`.
 
     Example
     -------
@@ -144,11 +147,10 @@ def _numbers(values: dict[str, float]) -> dict[str, float]:
 
 
 def _words(text: dict[str, str]) -> dict[str, str]:
-    """A copy that is safe to show, without the driver's name."""
+    """A copy that is safe to print."""
     if not isinstance(text, dict) or not all(isinstance(one, str) for one in text.values()):
         raise PayloadError('text is not words by name. Give it like {"serial": "A7"}')
-    kept = (name for name in text if name != DRIVER)
-    return {name: printable(text[name].strip()[:MAX_TEXT]) for name in kept}
+    return {name: printable(one.strip()[:MAX_TEXT]) for name, one in text.items()}
 
 
 def _number(name: str, value: float | None) -> float:

@@ -69,6 +69,10 @@ def _queue(queue: SavedQueue, step_s: float) -> SavedQueue:
         queue,
         latest=queue.latest + step_s,
         sensors={name: _sensor(sensor, step_s) for name, sensor in queue.sensors.items()},
+        labels={
+            name: ([(time + step_s, text) for time, text in changes], heard + step_s)
+            for name, (changes, heard) in queue.labels.items()
+        },
     )
 
 

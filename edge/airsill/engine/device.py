@@ -33,7 +33,7 @@ from airsill.intervals.buffer import is_held
 from airsill.models.prediction import Prediction
 from airsill.models.runner import AnyHistory, ModelRunner, ModelSlot, history_needed_s
 from airsill.models.tracking import RunningErrors
-from airsill.quality.timestamps import NEAR_S, REVISABLE_S
+from airsill.quality.timestamps import NEAR_S, REVISABLE_S, UNSET_BEFORE
 
 # Each interval can make dozens of records, and all those of a step are in memory together.
 ROWS_AT_ONCE = 360
@@ -171,6 +171,13 @@ class Device:
         self._put(reading, stamp, max(end, self._queue.clock.received), retained=False)
         return True
 
+    def label(self, reading: Reading, received: float) -> None:
+        """Take a route or a driver that came without numbers. It moves no device's time."""
+        now, stamp = self._queue.clock.expected(received), reading.time
+        is_believed = stamp is not None and UNSET_BEFORE < stamp < now + NEAR_S
+        self._queue.label(reading.text or {}, stamp if stamp and is_believed else now)
+        self._changed = True
+
     def share(self, reading: Reading, time: float, records: Records) -> None:
         """Queue a reading of a source that all devices share. It moves no device's time."""
         reading = self.admit(reading, records)
@@ -298,7 +305,8 @@ class Device:
         self._watermark.hurry()
         if len(past):
             vacated = gaps(past.start, past.interval_s, len(past), past.names)
-            records.history.extend(HistoryPiece(self._name, piece) for piece in (vacated, moved))
+            records.history.append(HistoryPiece(self._name, vacated))
+            records.history.append(HistoryPiece(self._name, moved, self._queue.labels_of(moved)))
         return self._queue
 
     def _ceilings_passed(self, reading: Reading) -> list[Limit]:

@@ -167,6 +167,8 @@ class Engine:
         if received is None:
             return self._add_as_stamped(reading)
         arrival = epoch_seconds(received)
+        if not reading.values and reading.text:
+            return self._label(reading, arrival)
         was_kept = retained or queued
         if was_kept and reading.time is None and not reading.spec.on_change:
             return self._add_undated(reading, arrival, queued and not retained)
@@ -297,6 +299,8 @@ class Engine:
     def _add_as_stamped(self, reading: Reading) -> bool:
         if reading.time is None:
             raise PayloadError("it has no time. Give the reading one, or give `received`")
+        if not reading.values and reading.text:
+            return self._label(reading, reading.time)
         if reading.spec.shared:
             return self._share(reading, reading.time)
         device = self._device(reading, reading.time)
@@ -307,6 +311,12 @@ class Engine:
         is_new = device.add_as_stamped(reading, reading.time, self._records)
         self._urgent |= device.urgent
         return is_new
+
+    def _label(self, reading: Reading, received: float) -> bool:
+        if reading.spec.shared:
+            raise PayloadError("a source that all devices share can give no route or driver")
+        self._device(reading, received).label(reading, received)
+        return True
 
     def _share(self, reading: Reading, received: float) -> bool:
         reading = structs.replace(reading, sensor=f"{reading.device}/{reading.sensor}")

@@ -13,8 +13,10 @@ from msgspec import Struct, field, structs
 
 from airsill.alerts.sensor_alerts import WrongClock
 from airsill.core.arrays import Floats
+from airsill.core.intervals import Intervals
+from airsill.core.labels import Label, Labels, during, on_grid
 from airsill.core.quantities import QUANTITIES, quantity
-from airsill.core.readings import INVALID, Block, Reading, SensorSpec
+from airsill.core.readings import INVALID, LABELS, Block, Reading, SensorSpec
 from airsill.core.time import DAY_S
 from airsill.errors import PayloadError
 from airsill.ingest.names import near_miss
@@ -150,6 +152,7 @@ class ReadingQueue(Struct):
 
     clock: DeviceClock = field(default_factory=DeviceClock)
     sensors: dict[str, SensorQueue] = {}
+    labels: dict[str, Label] = {}
 
     @property
     def has_readings(self) -> bool:
@@ -194,6 +197,19 @@ class ReadingQueue(Struct):
         """Queue a reading of a sensor that has been admitted."""
         self.clock.note(time, received)
         self.sensors[reading.sensor].put(reading, time, self.clock.latest)
+        if reading.text:
+            self.label(reading.text, time)
+
+    def label(self, text: dict[str, str], time: float) -> None:
+        for name in text.keys() & LABELS:
+            self.labels.setdefault(name, Label()).hear(time, text[name])
+
+    def labels_of(self, part: Intervals) -> Labels:
+        """Each changes only where an interval starts."""
+        if not self.labels:
+            return {}
+        changes = {name: label.changes for name, label in self.labels.items()}
+        return on_grid(during(changes, part.start, part.end), part.interval_s)
 
     def drain(self, *, lagging_too: bool) -> Iterator[tuple[Block, Floats]]:
         """Each sensor's readings and their durations."""

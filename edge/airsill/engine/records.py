@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from airsill.alerts.episode import Episode
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes, Labels
 from airsill.core.readings import Block
 from airsill.exposure.aqi import Aqi
 from airsill.exposure.means import WindowMeans
@@ -25,13 +26,15 @@ class Air(Struct, frozen=True):
     """Intervals that have closed or been revised.
 
     In those marked `kept`, the device's own sensors sent something, its service changed, or a
-    mean was withdrawn. `adjustments` say in words what was done to the readings.
+    mean was withdrawn. `adjustments` say in words what was done to the readings. `routes` is None
+    for a device that has never given one.
     """
 
     device: str
     intervals: Intervals
     kept: Bools
     adjustments: tuple[str, ...]
+    routes: Changes | None = None
 
 
 class Exposure(Struct, frozen=True):
@@ -60,10 +63,14 @@ class HourlyAqi(Struct, frozen=True):
 
 
 class HistoryPiece(Struct, frozen=True):
-    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one."""
+    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one.
+
+    `labels` may hold a driver's name, so they are for the store alone.
+    """
 
     device: str
     intervals: Intervals
+    labels: Labels = {}
 
 
 class Refused(Struct, frozen=True):

@@ -8,6 +8,7 @@ import numpy as np
 
 from airsill.core.arrays import Bools, Ints
 from airsill.core.intervals import Intervals, gaps
+from airsill.core.readings import ROUTE
 from airsill.core.resample import join
 from airsill.core.time import HOUR_S
 from airsill.engine.calibrating import adjustments_at, calibrators_of, changes
@@ -34,7 +35,8 @@ def report(step: Step, monitor: Monitor, queue: ReadingQueue, records: Records) 
     device, times = monitor.device, step.stats.times
     part, kept = _with_service(step, monitor)
     if len(rows := np.flatnonzero(kept)):
-        records.history.append(HistoryPiece(device, part.rows(int(rows[0]), int(rows[-1]) + 1)))
+        piece = part.rows(int(rows[0]), int(rows[-1]) + 1)
+        records.history.append(HistoryPiece(device, piece, queue.labels_of(piece)))
         records.air.extend(_air(part, kept, monitor, queue))
     if len(rows := _exposure_rows(step.stats, queue)):
         means = window_means(monitor.history, times[rows])
@@ -72,10 +74,12 @@ def _air(part: Intervals, kept: Bools, monitor: Monitor, queue: ReadingQueue) ->
     by_sensor, times = calibrators_of(monitor, queue), part.last_moments
     heard = [name for name in queue.sensors if name in monitor.state.buffers]
     breaks = changes(times, queue, by_sensor) if len(part) > 1 else []
+    routes = queue.labels_of(part).get(ROUTE, ()) if ROUTE in queue.labels else None
     for first, stop in pairwise([0, *breaks, len(part)]):
         if kept[first:stop].any():
             words = (adjustments_at(times.item(first), name, queue, by_sensor) for name in heard)
-            yield Air(monitor.device, part.rows(first, stop), kept[first:stop], (*chain(*words),))
+            run = part.rows(first, stop)
+            yield Air(monitor.device, run, kept[first:stop], (*chain(*words),), routes)
 
 
 def _exposure_rows(stats: WindowStats, queue: ReadingQueue) -> Ints:

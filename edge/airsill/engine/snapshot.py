@@ -15,6 +15,7 @@ from airsill.alerts.state import AlertState, DeviceAlerts
 from airsill.cabin.airing import Airing
 from airsill.cabin.service import Service, Standstill
 from airsill.core.arrays import Floats
+from airsill.core.labels import Label
 from airsill.core.readings import Reading, SensorSpec
 from airsill.core.spans import Span
 from airsill.engine.backlog import BacklogState
@@ -210,6 +211,8 @@ class SavedQueue(Saved, frozen=True, kw_only=True):
     readings: int
     step_s: float
     sensors: dict[str, SavedSensor]
+    # Each one's changes, and when it was last heard.
+    labels: dict[str, tuple[list[tuple[float, str]], float]]
 
     @classmethod
     def of(cls, queue: ReadingQueue) -> "SavedQueue":
@@ -220,6 +223,7 @@ class SavedQueue(Saved, frozen=True, kw_only=True):
             readings=clock.readings,
             step_s=clock.step_s,
             sensors={name: SavedSensor.of(sensor) for name, sensor in queue.sensors.items()},
+            labels={name: (list(one.changes), one.heard) for name, one in queue.labels.items()},
         )
 
     def load(self, device: str) -> ReadingQueue:
@@ -227,7 +231,8 @@ class SavedQueue(Saved, frozen=True, kw_only=True):
             latest=self.latest, received=self.received, readings=self.readings, step_s=self.step_s
         )
         sensors = {name: sensor.load(device, name) for name, sensor in self.sensors.items()}
-        return ReadingQueue(clock=clock, sensors=sensors)
+        labels = {name: Label(list(own), heard) for name, (own, heard) in self.labels.items()}
+        return ReadingQueue(clock=clock, sensors=sensors, labels=labels)
 
 
 class SavedFlatline(Saved, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from airsill.core.readings import Reading
+from airsill.core.readings import DRIVER, LABELS, SERIAL, Reading
 from airsill.errors import InputError, PayloadError, at
 from airsill.ingest.mapping import FIRST_TWIN, NATIVE, SensorMapping
 from airsill.ingest.names import name_fault, require_name, sensor_name
@@ -24,6 +24,7 @@ from airsill.ingest.payloads import (
     like,
     parse_json,
     repair_week,
+    without_driver,
     word,
 )
 from airsill.ingest.protocols import senml
@@ -32,6 +33,8 @@ from airsill.ingest.topics import Pattern, covers, widest
 
 MAX_TOPIC_CHARACTERS = 1000
 MAX_TOPICS_REMEMBERED = 16_384
+HIDDEN = "(not shown, as it may name a driver)"
+UNREADABLE = f"its payload, time or device cannot be read {HIDDEN}"
 
 
 def is_own(topic: str) -> bool:
@@ -64,11 +67,29 @@ class Decoder:
             return ()
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise PayloadError(f"the payload is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
-        return route.decode(payload, received)
+        try:
+            return route.decode(payload, received)
+        except PayloadError:
+            if self._hides(topic, payload):
+                raise PayloadError(UNREADABLE) from None
+            raise
+
+    def shown(self, topic: str, payload: bytes) -> str:
+        """A payload as text, without a driver's name."""
+        if self._hides(topic, payload):
+            return HIDDEN
+        return without_driver(payload.decode(errors="backslashreplace"))
 
     def ignores(self, topic: str) -> bool:
         """Whether the settings say to pass over a topic that has just been decoded."""
         return topic not in self._routes
+
+    def _hides(self, topic: str, payload: bytes) -> bool:
+        """Whether a driver's name may be anywhere in the payload."""
+        if topic.lower().endswith(f"/{DRIVER}") and not payload.lstrip().startswith(b"{"):
+            return True
+        matching = (one for one in self.layouts if one.pattern.match(topic) is not None)
+        return next((one.hides_payloads for one in matching), False)
 
     def _add(self, layout: SensorMapping) -> None:
         check_routing(layout, self._device)
@@ -121,7 +142,7 @@ class TopicDecoder:
         # The last id that a message gave, and the device and sensor that it stands for.
         self._sent_id: str | None = None
         self._names = self._named(None) if layout.flat else None
-        # Text that came without numbers, as a serial may at power-on. It joins the next reading.
+        # A serial that came without numbers, as it may at power-on. It joins the next reading.
         self._text: dict[str, str] = {}
 
     def decode(self, payload: bytes, received: float) -> Sequence[Reading]:
@@ -149,21 +170,24 @@ class TopicDecoder:
 
     def _carefully(self, document: Document, received: float) -> Iterator[Reading]:
         if self._layout.wants(document.body):
-            text = self._text = self._text | self._layout.text(document)
+            text = self._text | self._layout.text(document)
+            self._text = {SERIAL: text[SERIAL]} if SERIAL in text else {}
             for twin, values in self._layout.values(document).items():
-                if reading := self._reading(document, twin, values, received):
-                    self._text = {}
+                labels = twin == FIRST_TWIN and not text.keys().isdisjoint(LABELS)
+                if reading := self._reading(document, twin, values, received, labels):
+                    self._text = {} if reading.values else self._text
                     yield structs.replace(reading, text=text) if text else reading
 
     def _reading(
-        self, document: Document, twin: str, values: dict[str, float], received: float
+        self, document: Document, twin: str, values: dict[str, float], received: float, labels: bool
     ) -> Reading | None:
+        """With `labels`, it needs no values."""
         layout, body = self._layout, document.body
         if faulty := layout.faulty(body):
             values = layout.void(values)
         if values.pop("fix", None) is not None and word(first(body, ("fix",))) in ("0", "false"):
             values |= NO_FIX
-        if not values:
+        if not (values or labels):
             return None
         # A receiver without a fix, like any faulty device, may not know the time.
         stamp = None if faulty else first(body, layout.time)

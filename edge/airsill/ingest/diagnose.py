@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from airsill.core.quantities import quantity
-from airsill.core.readings import INVALID, Message, Reading
+from airsill.core.readings import DRIVER, INVALID, LABELS, Message, Reading
 from airsill.core.time import format_duration, iso
 from airsill.errors import PayloadError
 from airsill.ingest.decoder import Decoder, is_own
@@ -78,7 +78,7 @@ class TopicReport(Struct):
 
     def hear(self, decoder: Decoder, message: Message) -> None:
         self.messages += 1
-        self.payload = message.payload[:300].decode(errors="replace")
+        self.payload = decoder.shown(self.topic, message.payload[:300])
         if not self.matched:
             return
         try:
@@ -95,7 +95,7 @@ class TopicReport(Struct):
         for reading in self.readings:
             when = "on arrival" if reading.time is None else f"at {iso(reading.time)}"
             yield f"    device {reading.device}, sensor {reading.sensor}, {when}"
-            yield f"      {', '.join(map(_value, reading.values.items()))}"
+            yield f"      {', '.join([*map(_value, reading.values.items()), *_labels(reading)])}"
         yield from (f"    Note: {note}" for note in self.notes)
         if self.error:
             yield f"    {self.rejected} rejected: {self.error}"
@@ -109,9 +109,15 @@ def _value(item: tuple[str, float]) -> str:
     return f"{name} {text}".rstrip()
 
 
+def _labels(reading: Reading) -> Iterator[str]:
+    for name, text in (reading.text or {}).items():
+        if name in LABELS and text:
+            yield "a driver (not shown)" if name == DRIVER else f"{name} {text}"
+
+
 def _doubts(reading: Reading, message: Message) -> Iterator[str]:
     """What would keep the agent from using a reading as it stands."""
-    if message.retained:
+    if message.retained and reading.values:
         if reading.time is None and not reading.spec.on_change:
             yield "retained and unstamped, so it may be old. The agent waits for a fresh one."
     elif reading.time is not None:

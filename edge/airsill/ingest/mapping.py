@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from airsill.core.quantities import OUTDOOR, QUANTITIES, category, quantity
-from airsill.core.readings import INVALID, PLAIN_SENSOR, TEXT_FIELDS, SensorSpec
+from airsill.core.readings import DRIVER, INVALID, LABELS, PLAIN_SENSOR, TEXT_FIELDS, SensorSpec
 from airsill.core.time import parse_duration
 from airsill.core.units import Unit, unit_of
 from airsill.core.weighting import PERIODS_HELD
@@ -140,6 +140,8 @@ class SensorMapping:
         )
         self._text: dict[str, tuple[Steps, ...]] = {name: ((name,),) for name in undeclared}
         self._text |= declared_text
+        # Under its usual key, a driver's name can be blanked in a payload. Elsewhere it cannot.
+        self.hides_payloads = any(path[-1:] != (DRIVER,) for path in declared_text.get(DRIVER, ()))
         self.time = steps(stamp if source.time is None else source.time)
         self.device_from = steps(source.device_from or "")
         self._root = steps(source.root or "")
@@ -183,13 +185,15 @@ class SensorMapping:
         return twins | {FIRST_TWIN: rest | twins.get(FIRST_TWIN, {})}
 
     def text(self, document: Document) -> dict[str, str]:
-        """A document's fields that are words."""
+        """A document's fields that are words. A route or a driver that is null has ended."""
         body = first(document.body, self._root) if self._root else document.body
+        sent = (
+            (name, find(body, path)) for name, own in self._text.items() for path in reversed(own)
+        )
         return {
-            name: found
-            for name, paths in self._text.items()
-            for path in reversed(paths)
-            if (found := word(first(body, path)))
+            name: word(raw) or ""
+            for name, raw in sent
+            if word(raw) or (name in LABELS and raw in (None, ""))
         }
 
     def void(self, values: dict[str, float]) -> dict[str, float]:

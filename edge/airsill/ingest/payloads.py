@@ -145,12 +145,20 @@ def excerpt(raw: object, length: int = 60) -> str:
     return shown[:length]
 
 
-_DRIVER = re.compile(r"""(\bdriver["']?\s*[:=]\s*)(?:"(?:[^"\\]|\\.)*+"?|\d+|null|[^}]*)""")
+_DRIVER = re.compile(
+    r"""(\bdriver(?:_?(?:name|id))?["']?\s*[:=]\s*)(?:"(?:[^"\\]|\\.)*+"?|\d+|null|[^}]*)""", re.I
+)
+_SENML_RECORD = re.compile(r"\{[^{}]*")
+_SENML_DRIVER = re.compile(r"""n["']\s*:\s*["'][^"']{0,200}driver["']""")
 
 
 def without_driver(payload: str) -> str:
     """A payload to be shown, whether sound or broken, with null for the driver's name."""
-    return _DRIVER.sub(r"\1null", payload)
+    return _DRIVER.sub(r"\1null", _SENML_RECORD.sub(_without_senml_driver, payload))
+
+
+def _without_senml_driver(record: re.Match[str]) -> str:
+    return '{"n":"driver"' if _SENML_DRIVER.search(record[0]) else record[0]
 
 
 ROLLOVER_S = 1024 * 7 * DAY_S

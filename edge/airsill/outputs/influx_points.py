@@ -7,7 +7,8 @@ import numpy as np
 
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity
-from airsill.core.columns import COVERAGE, LENGTH, SERVICE, headers, to_columns
+from airsill.core.columns import COVERAGE, LENGTH, ROUTE_FIELD, SERVICE, headers, to_columns
+from airsill.core.labels import texts_at
 from airsill.core.quantities import quantity
 from airsill.core.time import format_duration
 from airsill.engine.records import (
@@ -64,7 +65,16 @@ def air(record: Air) -> bytes:
     values = np.array(list(fields.values())).T[kept].round(9)
     head = _air_head(record.device, record.adjustments)
     times = part.times[kept]
-    return table([head] * len(times), tuple(fields), values, times)
+    heads = [head] * len(times)
+    if record.routes is not None:
+        heads = [head + _route(route) for route in texts_at(record.routes, times)]
+    return table(heads, tuple(fields), values, times)
+
+
+@lru_cache(DEVICES_CACHED)
+def _route(route: str) -> bytes:
+    """A field, since a tag would start a series for each route, and keep a revised point twice."""
+    return field_set({ROUTE_FIELD: route}) + b","
 
 
 @lru_cache(DEVICES_CACHED)

@@ -1,25 +1,23 @@
 """Which serial number a sensor had at which time."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from operator import itemgetter
+from collections.abc import Iterable
 
 import numpy as np
 
 from airsill.core.arrays import Bools, Floats
+from airsill.core.labels import Changes, text_at
 from airsill.core.quantities import QUANTITIES
 
 # Each serial, after the time from which it was sent. They are in order of time.
-Serials = Sequence[tuple[float, str]]
+Serials = Changes
 MAX_CHANGES = 64
 SERIAL_WORDS = re.compile(r"\(([\w ]*)\): serial (.*?)(?:; |$)")
 
 
 def serial_at(serials: Serials, time: float) -> str:
     """Empty before the first."""
-    place = bisect_right(serials, time, key=itemgetter(0))
-    return serials[place - 1][1] if place else ""
+    return text_at(serials, time)
 
 
 def serial_words(sensor: str, names: Iterable[str], serial: str) -> str:

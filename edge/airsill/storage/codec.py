@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Labelled, Labels
 from airsill.core.readings import Message
 from airsill.engine.snapshot import Snapshot
 from airsill.models.prediction import Prediction
@@ -40,7 +41,7 @@ def unpack(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(expand(data), type=kind)
 
 
-def pack_intervals(intervals: Intervals) -> bytes:
+def pack_intervals(intervals: Intervals, labels: Labels) -> bytes:
     return _with_arrays(
         {
             "start": intervals.start,
@@ -50,6 +51,7 @@ def pack_intervals(intervals: Intervals) -> bytes:
             "coverage": intervals.coverage,
             "peak": intervals.peak,
             "flags": intervals.flags,
+            "labels": labels,
         }
     )
 
@@ -65,6 +67,17 @@ def unpack_intervals(data: bytes) -> Intervals:
         peak=_to_array(stored["peak"]),
         flags=_to_array(stored["flags"]).astype(np.int16),
     )
+
+
+class _LabelsOfPiece(msgspec.Struct):
+    start: float
+    labels: dict[str, list[tuple[float, str]]] = {}
+
+
+def unpack_labels(data: bytes, end: float) -> Labelled:
+    """Of packed intervals that end at `end`."""
+    stored = unpack(data, _LabelsOfPiece)
+    return Labelled(stored.start, end, stored.labels)
 
 
 def pack_snapshot(snapshot: Snapshot) -> bytes:

@@ -18,13 +18,14 @@ from airsill.alerts.episode import Episode
 from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import COVERAGE, LENGTH, SERVICE, headers, off_duty, to_columns
 from airsill.core.intervals import Intervals, gaps
-from airsill.core.readings import SERIAL
+from airsill.core.labels import Changes, text_at
+from airsill.core.readings import ROUTE, SERIAL
 from airsill.core.resample import join, regrid
 from airsill.core.spans import Span
 from airsill.core.time import DAY_S
-from airsill.ingest.payloads import without_driver
+from airsill.ingest.decoder import Decoder
 from airsill.models.prediction import Prediction
-from airsill.quality.serials import Serials, serial_at
+from airsill.quality.serials import Serials
 from airsill.storage import queries
 
 # The columns that start each row of air.
@@ -44,7 +45,10 @@ class Selection(Struct, frozen=True):
         return self.device in (None, device) and self.since <= time < self.until
 
 
-def write(db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str]) -> None:
+def write(
+    db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str], decoder: Decoder
+) -> None:
+    """The `decoder` knows where messages name a driver."""
     rows: Iterable[Sequence[Any]]
     header: Sequence[str]
     if what == "air":
@@ -69,7 +73,7 @@ def write(db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str]) -
         columns = ["date", *header]
     elif what == "messages":
         rows = (
-            [_date(m.received), m.topic, _shown(m.payload), m.retained or m.queued]
+            [_date(m.received), m.topic, decoder.shown(m.topic, m.payload), m.retained or m.queued]
             for m in queries.messages(db)
             if wanted.holds(None, m.received)
         )
@@ -90,7 +94,9 @@ def _air(db: sqlite3.Connection, wanted: Selection) -> Iterator[str]:
             yield device, join(pieces, day * DAY_S, (day + 1) * DAY_S, [SERVICE])
 
     serials = {device: queries.serials(db, device) for device in {device for device, _ in days}}
-    return air_lines(names, stretches(), wanted.interval_s, serials, (wanted.since, wanted.until))
+    routes = {device: queries.labels(db, device).get(ROUTE, ()) for device in serials}
+    period = wanted.since, wanted.until
+    return air_lines(names, stretches(), wanted.interval_s, serials, routes, period)
 
 
 def air_lines(
@@ -98,17 +104,21 @@ def air_lines(
     stretches: Iterable[tuple[str, Intervals]],
     interval_s: float,
     serials: Mapping[str, Mapping[str, Serials]],
+    routes: Mapping[str, Changes],
     period: Span = (-math.inf, math.inf),
 ) -> Iterator[str]:
     """In stored units. An empty interval is left out, unless the vehicle's service changed.
 
-    Each device's `stretches` are whole days, in order. `serials` are by device and quantity.
+    Each device's `stretches` are whole days, in order. `serials` are by device and quantity,
+    and `routes` by device.
     """
-    header_of = headers(names, RESERVED)
-    nothing = to_columns(gaps(0, interval_s, 1, names), RESERVED)
+    routed = (ROUTE,) if any(routes.values()) else ()
+    header_of = headers(names, RESERVED + routed)
+    nothing = to_columns(gaps(0, interval_s, 1, names), RESERVED + routed)
     blanks = {header: _numbers(gap[None])[0] for header, gap in nothing.items()}
     numbered = [name for name in header_of if any(name in own for own in serials.values())]
-    yield _row([*RESERVED, *blanks, SERVICE, LENGTH, *(f"{name}_{SERIAL}" for name in numbered)])
+    texts = [*(f"{name}_{SERIAL}" for name in numbered), *routed]
+    yield _row([*RESERVED, *blanks, SERVICE, LENGTH, *texts])
     # Per device, at the end of its last day: its state, and its last row's share off duty.
     was_off: dict[str, float] = defaultdict(float)
     last_share: dict[str, float] = defaultdict(float)
@@ -123,12 +133,13 @@ def air_lines(
         kept = np.flatnonzero((air.sent.any(axis=1) | changed) & in_period)
         lines = _air_rows(device, air, off_share, kept, blanks)
         own = [serials[device].get(name, ()) for name in numbered]
-        yield from _with_serials(lines, air.last_moments[kept], own) if own else lines
+        own += [routes[device]] if routed else []
+        yield from _with_texts(lines, air.last_moments[kept], own) if own else lines
 
 
-def _with_serials(lines: Iterable[str], times: Floats, serials: list[Serials]) -> Iterator[str]:
+def _with_texts(lines: Iterable[str], times: Floats, columns: list[Changes]) -> Iterator[str]:
     for line, time in zip(lines, times.tolist(), strict=True):
-        yield line[:-1] + _row(["", *(serial_at(one, time) for one in serials)])
+        yield line[:-1] + _row(["", *(text_at(one, time) for one in columns)])
 
 
 def _contents(
@@ -176,10 +187,6 @@ def _air_rows(
 def _numbers(table: Floats) -> list[str]:
     """Each row's cells. JSON's encoder writes numbers many times faster than the csv module."""
     return msgspec.json.encode(table.tolist())[2:-2].decode().replace("null", "").split("],[")
-
-
-def _shown(payload: bytes) -> str:
-    return without_driver(payload.decode(errors="backslashreplace"))
 
 
 def _date(time: float | None) -> str | None:

@@ -31,7 +31,7 @@ def _from_format_1(old: Stored) -> Stored:
     dead_twins = _dead_twins(monitor["watches"], sensors)
     return {
         "version": 2,
-        "queue": intake["clock"] | {"sensors": sensors},
+        "queue": intake["clock"] | {"sensors": sensors, "labels": {}},
         "monitor": {
             "buffers": {name: _buffer(stream) for name, stream in monitor["streams"].items()},
             "alerts": monitor["watches"] | {notice["rule"]: _alert(notice) for notice in notices},

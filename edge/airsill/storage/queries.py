@@ -12,14 +12,17 @@ import msgspec
 
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes, Labelled, overlaid
 from airsill.core.quantities import quantity
 from airsill.core.readings import Message
 from airsill.models.prediction import Prediction
 from airsill.quality.serials import Serials
-from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_snapshot
+from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_labels, unpack_snapshot
 from airsill.storage.schema import TABLES, reading
 
 T = TypeVar("T")
+
+IN_ROWS = "id IN (SELECT value FROM json_each(?))"
 
 
 class StoredPiece(NamedTuple):
@@ -91,7 +94,7 @@ def pieces(db: sqlite3.Connection, device: str | None = None) -> Iterator[Stored
 
 
 def pieces_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> Iterator[StoredPiece]:
-    return _pieces(db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
+    return _pieces(db, IN_ROWS, json.dumps(list(rows)))
 
 
 def pieces_between(
@@ -167,6 +170,20 @@ def serials(db: sqlite3.Connection, device: str) -> dict[str, Serials]:
     return dict(found)
 
 
+def labels(db: sqlite3.Connection, device: str) -> dict[str, Changes]:
+    """Its routes and drivers, over all its stored intervals."""
+    return overlaid(_labelled(db, "device = ?", device))
+
+
+def labels_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> Iterator[Labelled]:
+    return _labelled(db, IN_ROWS, json.dumps(list(rows)))
+
+
+def read_labels(state_dir: Path, device: str) -> dict[str, Changes]:
+    with reading(state_dir) as db:
+        return labels(db, device)
+
+
 def read_serials(state_dir: Path, device: str) -> dict[str, Serials]:
     with reading(state_dir) as db:
         return serials(db, device)
@@ -191,6 +208,11 @@ def _pieces(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator
     sql = f"SELECT id, device, data FROM intervals WHERE {condition} ORDER BY id"
     for row, device, data in db.execute(sql, arguments):
         yield StoredPiece(row, device, unpack_intervals(data))
+
+
+def _labelled(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator[Labelled]:
+    sql = f"SELECT data, time FROM intervals WHERE {condition} ORDER BY id"
+    return (unpack_labels(data, end) for data, end in db.execute(sql, arguments))
 
 
 def _episodes(db: sqlite3.Connection, condition: str, *arguments: Any) -> list[Episode]:

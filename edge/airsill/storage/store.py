@@ -10,6 +10,7 @@ import msgspec
 
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Labelled, during, overlaid
 from airsill.core.readings import Message
 from airsill.core.resample import runs
 from airsill.engine.records import HistoryPiece
@@ -144,11 +145,11 @@ class Store:
         return max(filter(None, ends), default=None)
 
     def add_history(self, pieces: Iterable[HistoryPiece]) -> None:
-        by_device: dict[str, list[Intervals]] = defaultdict(list)
+        by_device: dict[str, list[HistoryPiece]] = defaultdict(list)
         for piece in pieces:
-            by_device[piece.device].append(piece.intervals)
-        for device, intervals in by_device.items():
-            self._add_pieces(device, intervals)
+            by_device[piece.device].append(piece)
+        for device, own in by_device.items():
+            self._add_pieces(device, own)
 
     def add_predictions(self, predictions: Sequence[Prediction]) -> None:
         if predictions:
@@ -174,18 +175,23 @@ class Store:
         """Those that were announced after the last checkpoint."""
         return queries.episodes(self._disk.db, after=self._position)
 
-    def _add_pieces(self, device: str, pieces: list[Intervals]) -> None:
+    def _add_pieces(self, device: str, new: list[HistoryPiece]) -> None:
+        pieces = [one.intervals for one in new]
+        labelled = [Labelled(one.intervals.start, one.intervals.end, one.labels) for one in new]
         short = self._short_pieces[device]
         merging = len(short) >= PIECES
         if merging:
             pieces = [
                 one.intervals for one in queries.pieces_in_rows(self._disk.db, short)
             ] + pieces
+            labelled = [*queries.labels_in_rows(self._disk.db, short), *labelled]
             sql = "DELETE FROM intervals WHERE id IN (SELECT value FROM json_each(?))"
             self._disk.write(sql, json.dumps(short))
+        labels = overlaid(labelled)
         for run in runs(pieces):
             row = self._disk.new_id()
-            values = row, device, run.end, len(run), codec.pack_intervals(run)
+            data = codec.pack_intervals(run, during(labels, run.start, run.end))
+            values = row, device, run.end, len(run), data
             self._disk.write("INSERT INTO intervals VALUES (?, ?, ?, ?, ?)", *values)
             if merging or len(run) > LONG_PIECE:
                 # What came before a finished piece is left alone, to keep the order of writing.

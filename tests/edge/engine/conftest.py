@@ -49,7 +49,7 @@ def busy_rig():
         now = rig.now - T0
         # A backlog is under way, and is in the middle of an exceedance.
         old = [rig.message(now - 3 * 86400 + s, sensor="late", co=300) for s in range(0, 200, 20)]
-        rig.feed([rig.message(now, sensor="late", rh=40, serial="A7"), *old])
+        rig.feed([rig.message(now, sensor="late", rh=40, serial="A7", route="12"), *old])
         rig.collect().feed([])
         rig.pipeline.feed(
             [

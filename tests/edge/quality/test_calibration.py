@@ -217,7 +217,7 @@ def test_text_fields_are_no_numbers_and_the_driver_is_shown_nowhere(driver):
         rig.feed([Message(f"sensors/bus/{len(broken)}", broken.encode(), rig.now)])
     assert (rig.collect().counts["used"], set(rig.view.air)) == (6, {"co"})
     assert len(rig.refusals.latest) == 2
-    shown = repr((rig.lines, rig.view, rig.refusals.latest, rig.engine.take_snapshots()))
+    shown = repr((rig.lines, rig.view, rig.refusals.latest, rig.engine.status()))
     assert not any(part in shown for part in ("Ann", "Neil", "Jr", "40417"))
 
 

@@ -3,12 +3,14 @@ import io
 import json
 import random
 import tracemalloc
+from datetime import UTC
 from itertools import product
 
 import pytest
 
 from airsill.core.columns import LENGTH, SERVICE, describing, headers, to_columns
 from airsill.core.intervals import gaps
+from airsill.ingest.decoder import Decoder
 from airsill.storage import csv_export, schema
 from airsill_trainer import assess, read
 from simulated import Box, Computer
@@ -123,7 +125,7 @@ def test_a_fleet_with_fields_of_its_own_is_exported_in_little_memory(tmp_path):
     everything = csv_export.Selection(None, START, START + 60, 10)
     with schema.reading(tmp_path / "state") as db, (tmp_path / "air.csv").open("w") as file:
         tracemalloc.start()
-        csv_export.write(db, "air", everything, file)
+        csv_export.write(db, "air", everything, file, Decoder((), UTC, None))
         peak_bytes = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     # A day of all 201 fields is 45 MB.

@@ -45,7 +45,8 @@ def test_the_file_keeps_a_peak_and_no_drivers_name(tmp_path):
     words = [str(tmp_path / "bus.csv"), "--interval", "1h", "--out", str(tmp_path / "means.csv")]
     CliRunner().invoke(command, words, catch_exceptions=False)
     text = (tmp_path / "means.csv").read_text()
-    assert text.startswith("date,device,co,co_coverage,co_peak,co_flags,off_duty,interval_s\n")
+    assert text.startswith("date,device,co,co_coverage,co_peak,co_flags,off_duty,interval_s,route")
+    assert (text.count(",12A\n"), "Ann" in text) == (4, False)
     results = assess(tmp_path / "means.csv", "niosh").results.set_index("window")
     assert (results.verdict["ceiling"], results.value["ceiling"]) == ("exceeded", 250)
     with pytest.raises(InputError, match="would overwrite"):

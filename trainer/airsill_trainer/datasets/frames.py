@@ -7,6 +7,7 @@ filtered, sorted or concatenated. Each such column is there only where it is nee
 - `<name>_coverage`: the share of a mean that was measured; 0 for a sample that cannot be used.
 - `<name>_full_scale`: the top of the sensor's range.
 - `<name>_peak`, `<name>_flags`, `off_duty` and twins such as `co@rear`: in an agent's intervals.
+- `route`, which alone is text. Drivers' names are left out.
 
 The rest is a `Provenance` per device in `DataFrame.attrs`. It names no row, so it cannot go stale
 when rows change. Where pandas drops it, the reader asks for what it no longer knows.
@@ -21,7 +22,8 @@ from msgspec import Struct
 
 from airsill.core.arrays import Floats
 from airsill.core.columns import COVERAGE, SERVICE, describing
-from airsill.core.readings import Block
+from airsill.core.labels import texts_at
+from airsill.core.readings import ROUTE, Block
 from airsill.core.units import Unit
 from airsill.errors import InputError
 from airsill.quality.serials import Serials
@@ -104,6 +106,9 @@ def _device_frame(recording: Recording, names: list[str]) -> pd.DataFrame:
     microseconds = frame.index.get_level_values(0).to_numpy()
     times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
     frame = frame.reset_index(drop=True)
+    if ROUTE in recording.labels and ROUTE not in names:
+        # Rounding to microseconds may have put a row just before the change that it made.
+        frame[ROUTE] = texts_at(recording.labels[ROUTE], microseconds / 1e6 + 1e-6)
     return frame.assign(time=times.tz_convert(recording.zone), device=recording.device)
 
 

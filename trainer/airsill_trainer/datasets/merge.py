@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from airsill.core.labels import Changes, Labelled, during, overlaid
 from airsill.core.quantities import OUTDOOR, QUANTITIES, RAW, quantity
 from airsill.core.readings import Block, SensorSpec
 from airsill.core.time import iso
@@ -156,7 +157,22 @@ def _recording(device: str, parts: list[Part], options: FileOptions) -> Recordin
         beside_stored=_blocks(_merged(others), spec) if stored else (),
         loss=next((part.loss for part in parts if part.loss), ""),
         serials=_serials(parts),
+        labels=_labels(parts),
     )
+
+
+def _labels(parts: list[Part]) -> dict[str, Changes]:
+    """A source without labels says nothing of them, unless it has readings that no other has."""
+    spans = []
+    for part in parts:
+        start = min(series.times[0] for series in part.series)
+        end = max(series.times[-1] for series in part.series) + 1
+        if part.labels or part.has_pollutant:
+            spans.append(Labelled(float(start), float(end), during(part.labels, start, end)))
+    found = {}
+    for name in {name for part in parts for name in part.labels}:
+        found[name] = overlaid(sorted(spans, key=lambda one: name in one.labels)).get(name, ())
+    return {name: changes for name, changes in found.items() if changes}
 
 
 def _serials(parts: list[Part]) -> dict[str, Serials]:

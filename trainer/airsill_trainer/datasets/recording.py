@@ -15,6 +15,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from airsill.core.arrays import Bools, Floats, Ints
+from airsill.core.labels import Changes
 from airsill.core.quantities import quantity
 from airsill.core.readings import INVALID, Block
 from airsill.core.units import Unit
@@ -58,6 +59,8 @@ class Recording(Struct, frozen=True):
     loss: str = ""
     # Per quantity, where the source says so.
     serials: dict[str, Serials] = {}
+    # Its `route` and `driver`. A driver's name is personal data: show it only where asked to.
+    labels: dict[str, Changes] = {}
 
 
 class Measurement(Struct, frozen=True):
@@ -109,6 +112,7 @@ class Part(Struct, frozen=True):
     stored: tuple[StoredRows, ...] = ()
     loss: str = ""
     serials: dict[str, Serials] = {}
+    labels: dict[str, Changes] = {}
     # The quantities that `read` has calibrated.
     corrected: tuple[str, ...] = ()
 

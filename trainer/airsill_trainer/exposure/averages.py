@@ -9,6 +9,7 @@ from msgspec import Struct
 from airsill.core.columns import SERVICE
 from airsill.core.intervals import Intervals
 from airsill.core.quantities import QUANTITIES
+from airsill.core.readings import ROUTE
 from airsill.core.resample import join
 from airsill.core.spans import inside
 from airsill.core.time import DAY_S, format_duration, parse_duration
@@ -39,7 +40,7 @@ def average_sources(
         raise InputError(
             f"--interval is {interval}. Give whole seconds that divide a day, like 1h."
         )
-    devices, serials = [], {}
+    devices, serials, routes = [], {}, {}
     notes: list[str] = []
     for data in read_devices(sources, options, None, None, QUANTITIES):
         progress(f"Averaging {printable(data.device)}", 0)
@@ -47,11 +48,12 @@ def average_sources(
         devices.append(assess_data(data.device, site, data.data))
         notes += data.notes
         serials[data.device] = data.serials
+        routes[data.device] = data.labels.get(ROUTE, ())
     names = dict.fromkeys(name for one in devices for run in one.runs for name in run.names)
     if not names:
         raise InputError("There are no usable readings. Try `airsill inspect`.")
     stretches = (stretch for one in devices for stretch in _stretches(one))
-    lines = air_lines(tuple(names), stretches, interval_s, serials)
+    lines = air_lines(tuple(names), stretches, interval_s, serials, routes)
     return Averages(lines, tuple(dict.fromkeys(notes)))
 
 

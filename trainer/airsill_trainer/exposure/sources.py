@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes
 from airsill.core.periods import Shift
 from airsill.core.quantities import OUTDOOR, QUANTITIES, RAW, split_column
 from airsill.core.readings import INVALID, Block
@@ -50,6 +51,7 @@ class DeviceData(Struct, frozen=True):
     other_columns: dict[str, str] = {}
     serials: dict[str, Serials] = {}
     rivals: tuple[Rival, ...] = ()
+    labels: dict[str, Changes] = {}
 
     @property
     def first(self) -> float:
@@ -89,7 +91,9 @@ def read_devices(
             )
         data = in_period(recording, asked_period(recording.zone, since, until))
         rivals = tuple(rivals_of(recording, options.reference_c))
-        yield structs.replace(data, serials=recording.serials, rivals=rivals)
+        yield structs.replace(
+            data, serials=recording.serials, rivals=rivals, labels=recording.labels
+        )
 
 
 def in_period(recording: Recording, period: Span) -> DeviceData:
@@ -132,7 +136,7 @@ def _stored(
     limited: Collection[str],
 ) -> Iterator[DeviceData]:
     """Straight from the store, without the series of means that only models need."""
-    from airsill.storage.queries import read_intervals, read_serials, read_timezone
+    from airsill.storage.queries import read_intervals, read_labels, read_serials, read_timezone
 
     zone = options.zone or time_zone(read_timezone(folder))
     by_device = read_intervals(folder)
@@ -149,7 +153,8 @@ def _stored(
         flag_saturated(grid, by_name(options.full_scale, options))
         others = {name: name for name in _unknown(grid.names)}
         data = DeviceData(device, zone, grid, grid.end - grid.interval_s, other_columns=others)
-        yield structs.replace(data, serials=read_serials(folder, device))
+        serials, labels = read_serials(folder, device), read_labels(folder, device)
+        yield structs.replace(data, serials=serials, labels=labels)
 
 
 def asked_period(

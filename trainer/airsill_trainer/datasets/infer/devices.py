@@ -9,9 +9,10 @@ from msgspec import Struct
 from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import LENGTH
 from airsill.core.quantities import QUANTITIES, quantity
+from airsill.core.readings import LABELS
 from airsill.core.time import iso
 from airsill.errors import InputError
-from airsill.quality.serials import Serials
+from airsill_trainer.datasets.infer.labels import LabelColumn, label_columns, labels_of
 from airsill_trainer.datasets.infer.measurements import read_details
 from airsill_trainer.datasets.infer.serials import (
     SerialColumn,
@@ -53,6 +54,7 @@ class InferredTable(Struct, frozen=True):
     # Of an agent's export: its peaks, flags, twins and service.
     details: dict[str, Floats]
     serials: list[SerialColumn]
+    labels: list[LabelColumn]
 
 
 def infer_table(
@@ -81,8 +83,9 @@ def infer_table(
     details, serials = read_details(table, options), serial_columns(table.columns)
     if details and timing.stamp != "start":
         raise InputError("an agent's export stamps each mean at its start, so leave out --stamp.")
+    native, labels = table.vendor.native, label_columns(table.columns)
     return InferredTable(
-        measurements, devices, table.vendor.native, timing, notes, ignored, details, serials
+        measurements, devices, native, timing, notes, ignored, details, serials, labels
     )
 
 
@@ -98,6 +101,7 @@ def device_parts(source: str, inferred: InferredTable) -> Iterator[Part]:
             stored = ()
             series = device_series(inferred.measurements, rows, inferred.timing, notes)
         if series:
+            times = _starts(inferred, rows, series)
             yield Part(
                 source,
                 device,
@@ -108,17 +112,19 @@ def device_parts(source: str, inferred: InferredTable) -> Iterator[Part]:
                 inferred.ignored,
                 exact=inferred.native,
                 stored=stored,
-                serials=_serials(inferred, rows, series),
+                serials=serials_of(inferred.serials, inferred.measurements, rows, times),
+                labels=labels_of(inferred.labels, rows, times, exact=inferred.native),
             )
 
 
-def _serials(inferred: InferredTable, rows: Ints, series: tuple[Series, ...]) -> dict[str, Serials]:
-    if not inferred.serials:
-        return {}
+def _starts(inferred: InferredTable, rows: Ints, series: tuple[Series, ...]) -> Floats:
+    """When each row's text begins to hold. None is worked out for a table without any."""
+    if not (inferred.serials or inferred.labels):
+        return np.zeros(0)
     times = to_utc(inferred.timing.stamps.take(rows), inferred.timing.zone, [])
     if inferred.timing.stamp == "end":
         times = times - (series[0].duration_s or 0)
-    return serials_of(inferred.serials, inferred.measurements, rows, times)
+    return times
 
 
 def _stored_rows(inferred: InferredTable, rows: Ints, notes: list[str]) -> tuple[StoredRows, ...]:
@@ -150,6 +156,7 @@ def _serves(column: Column, table: Table) -> bool:
         "size_bin",
         "coverage",
         "detail",
+        *LABELS,
     )
 
 

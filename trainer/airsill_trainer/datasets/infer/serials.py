@@ -46,6 +46,8 @@ def serials_of(
 ) -> dict[str, Serials]:
     """Per known quantity, over one device's `rows`, which have these `times`."""
     found: dict[str, Serials] = {}
+    if not columns:
+        return found
     order = times.argsort(kind="stable")
     rows, times = rows[order], times[order]
     for one in (one for one in measurements if one.name in QUANTITIES):

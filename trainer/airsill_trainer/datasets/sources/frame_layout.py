@@ -22,6 +22,7 @@ from airsill_trainer.datasets.frames import DURATION, FULL_SCALE, Provenance
 from airsill_trainer.datasets.infer.columns import DEW_POINT, label, measured_as
 from airsill_trainer.datasets.infer.devices import device_column
 from airsill_trainer.datasets.infer.fields import find_fields
+from airsill_trainer.datasets.infer.labels import label_columns, labels_of
 from airsill_trainer.datasets.infer.measurements import read_measurements
 from airsill_trainer.datasets.infer.serials import serial_columns, serials_of
 from airsill_trainer.datasets.infer.track import Track
@@ -74,7 +75,7 @@ def laid_out_parts(
     )
     measurements = _measurements(columns, stamps.seconds, units, options, notes)
     only = next(iter(provenance)) if len(provenance) == 1 else None
-    of_serials = serial_columns(columns)
+    of_serials, of_labels = serial_columns(columns), label_columns(columns)
     parts = []
     for device, rows in _device_rows(columns, only, np.isfinite(stamps.seconds)):
         known = provenance.get(device or "") or provenance.get(only or "")
@@ -106,6 +107,7 @@ def laid_out_parts(
                 stored=stored,
                 loss=loss,
                 serials=(known.serials if known else {}) | serials,
+                labels=labels_of(of_labels, rows, times, exact=bool(known)),
                 corrected=known.corrected if known else (),
             )
             parts.append(part)

@@ -10,9 +10,12 @@ from operator import itemgetter
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import numpy as np
+from msgspec import structs
 
 from airsill.core.arrays import Bools, Floats
-from airsill.core.columns import LENGTH
+from airsill.core.columns import LENGTH, ROUTE_FIELD
+from airsill.core.labels import without_repeats
+from airsill.core.readings import ROUTE
 from airsill.errors import InputError, Unavailable, refuse_secrets
 from airsill.influx.bounds import Bounds
 from airsill.influx.client import InfluxClient, QueryRefused
@@ -45,10 +48,12 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
     )
     chunks: dict[str, list[dict[str, Floats]]] = defaultdict(list)
     serials: dict[str, dict[str, Serials]] = defaultdict(dict)
+    routes: dict[str, list[tuple[float, str]]] = defaultdict(list)
     try:
         for chunk in slices.read(start, end):
             chunks[chunk["tags"]["device"]].append(_columns(chunk))
             _note_serials(chunk, serials[chunk["tags"]["device"]])
+            routes[chunk["tags"]["device"]] += _texts(chunk, ROUTE_FIELD)
     except QueryRefused as error:
         message = f"{source} answered HTTP {error.status}."
         if error.status in (401, 403):
@@ -71,18 +76,26 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
             notes = (ONLY_MEANS,) if bare else ()
             name = device or "unnamed"
             rows, zone, own = len(times), options.zone, serials[device]
-            yield Part(source, name, series, rows, zone, notes, stored=stored, serials=own)
+            part = Part(source, name, series, rows, zone, notes, stored=stored, serials=own)
+            changes = without_repeats(routes[device])
+            yield structs.replace(part, labels={ROUTE: changes} if changes else {})
 
 
 def _note_serials(chunk: Chunk, serials: dict[str, Serials]) -> None:
     """Add to one device's `serials` those that its points name."""
-    if "adjusted" not in chunk["columns"]:
-        return
-    time, adjusted = (chunk["columns"].index(name) for name in ("time", "adjusted"))
-    for words, rows in groupby(chunk["values"], itemgetter(adjusted)):
-        since = next(rows)[time] / 1000
-        for name, serial in serials_in(str(words)).items():
+    for since, words in _texts(chunk, "adjusted"):
+        for name, serial in serials_in(words).items():
             serials[name] = with_serial(serials.get(name, ()), since, serial)
+
+
+def _texts(chunk: Chunk, field: str) -> Iterator[tuple[float, str]]:
+    """The first point's text in a field, and each change. It is "" where a point has none."""
+    time = chunk["columns"].index("time")
+    if field not in chunk["columns"]:
+        yield from ((row[time] / 1000, "") for row in chunk["values"][:1])
+        return
+    for text, rows in groupby(chunk["values"], itemgetter(chunk["columns"].index(field))):
+        yield next(rows)[time] / 1000, text if isinstance(text, str) else ""
 
 
 def _columns(chunk: Chunk) -> dict[str, Floats]:

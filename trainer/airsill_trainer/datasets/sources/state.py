@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from airsill.core.columns import SERVICE, off_duty, to_columns
 from airsill.core.intervals import Intervals
 from airsill.core.resample import join, regrid
 from airsill.core.time import DAY_S, time_zone
-from airsill.storage.queries import read_intervals, read_serials, read_timezone
+from airsill.storage.queries import read_intervals, read_labels, read_serials, read_timezone
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.recording import Part, StoredRows
 from airsill_trainer.datasets.stored import series_of
@@ -21,12 +22,13 @@ LONG_SILENCE_S = 7 * DAY_S
 def read_state(folder: Path, options: FileOptions) -> Iterator[Part]:
     zone = options.zone or time_zone(read_timezone(folder))
     for device, pieces in sorted(read_intervals(folder).items()):
-        serials = read_serials(folder, device)
+        serials, labels = read_serials(folder, device), read_labels(folder, device)
         for air in _stretches(pieces):
             stored = (_rows(air),)
             if series := series_of(stored):
                 rows = len(stored[0].times)
-                yield Part(str(folder), device, series, rows, zone, stored=stored, serials=serials)
+                part = Part(str(folder), device, series, rows, zone, stored=stored)
+                yield structs.replace(part, serials=serials, labels=labels)
 
 
 def _rows(air: Intervals) -> StoredRows:
