@@ -30,10 +30,11 @@ check_address() {
 # The containers read what they mount as users of their own, whatever umask the clone was made with.
 # `private` is never mounted itself, and keeps this computer's other users out of its folders.
 prepare_mounts() {
-  mkdir -p private/tls private/logins
+  mkdir -p private/tls private/logins private/fleet
   touch private/logins/vehicles
   chmod 700 private
-  chmod -R a+rX airsill.toml mosquitto.conf mosquitto.acl nginx.conf grafana ../mosquitto private/{tls,logins}
+  chmod -R a+rX airsill.toml mosquitto.conf mosquitto.acl nginx.conf nightly.sh grafana ../mosquitto \
+    private/{tls,logins,fleet}
 }
 
 [[ $(openssl version 2>&1) == OpenSSL\ [3-9]* ]] || fail "Install OpenSSL 3 or later."

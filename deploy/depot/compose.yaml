@@ -115,6 +115,24 @@ services:
       - agent:/var/lib/airsill
       - ./airsill.toml:/etc/airsill/airsill.toml:ro
 
+  # Each night it writes the fleet report, and gives Grafana the findings and hot spots.
+  fleet:
+    <<: *airsill
+    depends_on: [influxdb]
+    build: { context: ../.., dockerfile: deploy/Dockerfile, args: { EXTRAS: train } }
+    init: true
+    entrypoint: [sh, /etc/airsill/nightly.sh]
+    environment:
+      TZ: ${TIMEZONE:-UTC}
+      FLEET_DAYS: ${FLEET_DAYS:-30}
+      INFLUX_PASSWORD: ${INFLUX_READ_PASSWORD:?run ./setup.sh first}
+      AIRSILL_INFLUX_PASSWORD: *upload-password
+    volumes:
+      - fleet:/var/lib/airsill
+      - ./nightly.sh:/etc/airsill/nightly.sh:ro
+      - ./airsill.toml:/etc/airsill/airsill.toml:ro
+      - ./private/fleet:/inputs:ro
+
   buses:
     <<: *airsill
     profiles: [simulated]
@@ -126,6 +144,7 @@ services:
 
 volumes:
   agent:
+  fleet:
   grafana:
   influxdb:
   mosquitto:

@@ -33,6 +33,10 @@ INFLUX_UPLOAD_PASSWORD=$(secret)
 MQTT_PASSWORD=$(secret)
 MQTT_AGENT_PASSWORD=$(secret)
 
+# The nightly fleet report covers so many whole days, in this zone, such as Europe/Helsinki.
+FLEET_DAYS=30
+TIMEZONE=UTC
+
 # Grafana sends no e-mail until it has a mail server, given as host:port.
 ALERT_EMAIL=$email
 SMTP_ENABLED=false

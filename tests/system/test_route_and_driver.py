@@ -68,7 +68,7 @@ def exported(folder, *options):
 def run(tmp_path_factory):
     """The sources of a bus that restarts on its way, and all that its agent has shown."""
     folder, port, noise = tmp_path_factory.mktemp("bus"), free_port(), random.Random(0).random
-    computer, shown, log = Computer(START - 9), {"mqtt": []}, Log()
+    computer, shown, log = Computer(START - 10), {"mqtt": []}, Log()
     logging.getLogger().addHandler(log)
 
     def start():
@@ -81,7 +81,7 @@ def run(tmp_path_factory):
         for at in range(0, 1200, 10):
             told = [(TOLD[at][0], json.dumps(TOLD[at][1]).encode())] if at in TOLD else []
             co = 250 if at == 400 else 2 + noise()
-            box.after(10, *told, {"time": START + at, "co": co}, *BROKEN * (at == 1000))
+            box.after(10, {"time": START + at, "co": co}, *told, *BROKEN * (at == 1000))
             if at == 450:
                 box.stop()
                 box = start()
@@ -106,7 +106,7 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("source", ["state", "export", "influx", "frame"])
 def test_every_source_has_the_same_routes(run, source):
     assert read_recording([run[0][source]]).labels["route"] == ROUTES
-    assert average(run[0][source], "5min").route.tolist()[:4] == ["12", "12", "", ODD]
+    assert average(run[0][source], "5min").route.fillna("").tolist()[:4] == ["12", "12", "", ODD]
 
 
 def test_the_state_folder_keeps_the_drivers(run):

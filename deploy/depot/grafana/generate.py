@@ -1,4 +1,4 @@
-"""The four dashboards. Run this file to rewrite dashboards/*.json."""
+"""The five dashboards. Run this file to rewrite dashboards/*.json."""
 
 import json
 import sys
@@ -474,8 +474,66 @@ def health() -> Json:
     return p.dashboard("health", "Model and sensor health", ("now-24h", "now"), variables, panels)
 
 
+def of_last_run(measurement: str, fields: str, tags: str) -> str:
+    """Each run of the fleet job writes every series again, with `listed` at 0 if it has ended."""
+    last = f'SELECT last("listed") AS "listed", {fields} FROM "{measurement}" WHERE {RECENT}'
+    return f'SELECT * FROM ({last} GROUP BY {tags}) WHERE "listed" = 1'
+
+
+def workshop() -> Json:
+    run = p.table(
+        "Fleet report",
+        "The nightly job's last run. Its report says what could not be checked.",
+        'SELECT last("vehicles") AS "vehicles", "findings", "hot_spots", "first_day", "last_day" '
+        f'FROM "fleet_run" WHERE {RECENT}',
+        columns={
+            "Time": AGO | {"displayName": "made"},
+            "first_day": {"displayName": "from"},
+            "last_day": {"displayName": "to"},
+            "vehicles": {},
+            "findings": {},
+            "hot_spots": {"displayName": "hot spots"},
+        },
+        sort="Time",
+        empty="Unknown: the fleet job has not run within the look-back",
+        width=24,
+    )
+    none = "None listed. See above whether the fleet job has run"
+    findings = p.table(
+        "Work list",
+        "What the last fleet report found on each vehicle, and what to check.",
+        of_last_run("finding", '"since", "evidence", "advice"', '"device", "kind"'),
+        columns={
+            "device": LINK | NARROW,
+            "kind": NARROW,
+            "since": NARROW,
+            "evidence": {},
+            "advice": {},
+        },
+        sort="since",
+        empty=none,
+        width=24,
+    )
+    about = "Places where the air in passing buses is often above that of the rest of their hour."
+    fields = '"place", "quantity", "excess", "low", "high", "days", "lat", "lon"'
+    times = {"decimals": 2, "unit": "suffix: ×"}
+    spots = p.table(
+        "Hot spots",
+        f"{about} Low and high are a 90 % interval of the excess.",
+        of_last_run("hot_spot", fields, '"rank"'),
+        columns={"place": {}, "quantity": {}, "excess": times, "low": times, "high": times}
+        | {"days": {}},
+        sort="-excess",
+        empty=none,
+    )
+    levels = of_last_run("hot_spot", fields.replace('"excess"', '"excess" AS "level"'), '"rank"')
+    places = p.geomap("Map of hot spots", f"{about} Red is the highest.", {"Excess": levels}, 8)
+    panels = [run | {"gridPos": {"w": p.COLUMNS, "h": 4}}, findings, spots, places]
+    return p.dashboard("workshop", "Work list and hot spots", ("now-2d", "now"), [LOOK_BACK], panels)
+
+
 def main(folder: Path) -> None:
-    for make in (fleet, vehicle, alerts, health):
+    for make in (fleet, vehicle, alerts, health, workshop):
         text = json.dumps(make(), indent=2, ensure_ascii=False)
         (folder / f"{make.__name__}.json").write_text(text + "\n", encoding="utf-8")
 
