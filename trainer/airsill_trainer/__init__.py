@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import airsill  # noqa: F401  # First, since it switches off onnxruntime's telemetry.
 
-__all__ = ["assess", "average", "calibrate", "load_model", "read", "train"]
+__all__ = ["assess", "assess_fleet", "average", "calibrate", "load_model", "read", "train"]
 
 if TYPE_CHECKING:
-    from airsill_trainer.api import assess, average, calibrate, read
+    from airsill_trainer.api import assess, assess_fleet, average, calibrate, read
     from airsill_trainer.model_api import load_model, train
 else:
 

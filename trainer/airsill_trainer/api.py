@@ -58,6 +58,22 @@ class ExposureTables:
         return f"<ExposureTables with rows in {sizes}>"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class FleetTables:
+    """Each list of `airsill fleet --json` as a DataFrame, with its keys as columns."""
+
+    findings: pd.DataFrame
+    vehicles: pd.DataFrame
+    unchecked: pd.DataFrame
+    routes: pd.DataFrame
+    hours: pd.DataFrame
+    changes: pd.DataFrame
+    notes: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"<FleetTables of {len(self.vehicles)} vehicles, with {len(self.findings)} findings>"
+
+
 def read(data: Data, **options: Unpack[FileKeywords]) -> pd.DataFrame:
     """Read recordings as one DataFrame in stored units.
 
@@ -157,6 +173,63 @@ def assess(
     zones = {str(assessment.site.zone) for assessment in assessments}
     zone = time_zone(zones.pop() if len(zones) == 1 else "UTC")
     return ExposureTables(**{key: _table(lists[key], KEYS[key], zone) for key in KEYS})
+
+
+def assess_fleet(
+    data: Data,
+    *,
+    out: FilePath | None = None,
+    changes: FilePath | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    **options: Unpack[FileKeywords],
+) -> FleetTables:
+    """Find which vehicles need the workshop, as `airsill fleet` does.
+
+    Parameters
+    ----------
+    data, **options
+        As for `read`. A path may also be a folder of files.
+    out
+        The folder for the report, the CSV files and the summary that later calls reuse.
+        Without it nothing is kept.
+    changes
+        A CSV file of work done, in the columns `vehicle`, `date` and `what`.
+    since, until
+        The first local day, and the one after the last.
+    jobs, scheduler
+        How many local processes read the data (None is one per core), or Dask's address.
+
+    Returns
+    -------
+    The lists of `--json` as DataFrames: `findings`, `vehicles`, `unchecked`, `routes`, `hours`,
+    `changes` and `notes`.
+
+    Example
+    -------
+    >>> found = assess_fleet("history/", out="fleet")
+    >>> found.findings[["device", "kind", "since"]]
+    """
+    # DuckDB is slow to import.
+    from airsill_trainer.fleet.results import tables
+    from airsill_trainer.fleet.review import FleetRequest
+    from airsill_trainer.models.fleet_review import review_sources
+
+    with in_keywords():
+        start, end = _moment("since", since), _moment("until", until)
+        request = FleetRequest(
+            since=start.date() if start else None,
+            until=end.date() if end else None,
+            changes=None if changes is None else path_of("changes", changes),
+            jobs=jobs,
+            scheduler=scheduler,
+        )
+        folder = None if out is None else path_of("out", out)
+        found = tables(review_sources(sources_of(data), file_options_of(options), request, folder))
+    found["notes"]["note"] = found["notes"]["note"].map(with_keywords)
+    return FleetTables(**found)
 
 
 def average(

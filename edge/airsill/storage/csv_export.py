@@ -191,7 +191,7 @@ def _date(time: float | None) -> str | None:
 
 def _row(cells: Sequence[Any]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerow(map(_inert, cells))
+    csv.writer(text).writerow(map(inert, cells))
     return text.getvalue()[:-2] + "\n"
 
 
@@ -200,7 +200,7 @@ def as_written(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
     is_formula = isinstance(cell, str) and _FORMULA.match(cell)
     return f"'{cell}" if is_formula else cell

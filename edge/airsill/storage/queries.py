@@ -105,6 +105,11 @@ def pieces_between(
     return _pieces(db, condition, device, start, end, interval_s)
 
 
+def piece_ends(db: sqlite3.Connection) -> list[tuple[int, str, float, int]]:
+    """Each piece's row, device, end and size in bytes, without unpacking it."""
+    return db.execute("SELECT id, device, time, length(data) FROM intervals ORDER BY id").fetchall()
+
+
 def end_of_intervals(db: sqlite3.Connection, device: str, before: float) -> float | None:
     sql = "SELECT max(time) FROM intervals WHERE device = ? AND time < ?"
     end: float | None = db.execute(sql, (device, before)).fetchone()[0]

@@ -50,6 +50,7 @@ def train_fleet(
     from airsill_trainer.datasets.reader import read_recordings
     from airsill_trainer.export import bundle
     from airsill_trainer.models import fleet
+    from airsill_trainer.workers import workers
 
     bundle.check_folder(out)
     recordings = read_recordings(files, options)
@@ -57,7 +58,7 @@ def train_fleet(
     total = len(recordings) * len(targets)
     method = Method(model, input_set)
     click.echo(f"Bundles to make: {total}", err=True)
-    with fleet.workers(jobs, scheduler):
+    with workers(jobs, scheduler):
         for result in fleet.train(recordings, [*map(options_for, targets)], method, out):
             results.append(result)
             line = f"[{len(results)}/{total}] {result.path}: {result.state}. {result.detail}"

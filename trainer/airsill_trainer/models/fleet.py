@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -17,7 +16,6 @@ from airsill_trainer.models.install import REJECTED, install, read_manifest
 from airsill_trainer.models.train import fingerprint, train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 
-CONNECT_TIMEOUT_S, WORKERS_TIMEOUT_S = 10, 60
 MAX_FOLDER_NAME_BYTES = 255
 
 
@@ -55,30 +53,6 @@ def train(
             yield structs.replace(result, state="rejected", detail=f"{result.detail} {rejection}")
         else:
             yield result
-
-
-@contextmanager
-def workers(jobs: int | None, scheduler: str | None) -> Iterator[None]:
-    """Local processes, by default one per core, or the workers of a Dask scheduler."""
-    if scheduler is None:
-        with joblib.parallel_config("loky", n_jobs=jobs or -1, inner_max_num_threads=1):
-            yield
-        return
-    import distributed
-
-    try:
-        client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT_S)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"--scheduler {scheduler} cannot be reached ({error}). Check its address."
-        ) from None
-    with client:
-        try:
-            client.wait_for_workers(1, WORKERS_TIMEOUT_S)
-        except TimeoutError:
-            raise InputError(f"--scheduler {scheduler} has no workers. Start one.") from None
-        with joblib.parallel_config("dask", n_jobs=-1):
-            yield
 
 
 def _job(

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
@@ -13,6 +14,8 @@ import numpy as np
 
 from airsill.core.arrays import Bools, Floats
 from airsill.core.columns import LENGTH
+from airsill.core.spans import Span
+from airsill.core.time import iso
 from airsill.errors import InputError, Unavailable, refuse_secrets
 from airsill.influx.bounds import Bounds
 from airsill.influx.client import InfluxClient, QueryRefused
@@ -34,30 +37,14 @@ FORM = "http://HOST:8086/DATABASE?since=2027-01-15&until=2027-02-01"
 
 def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
     """The `air` measurement, through InfluxQL."""
-    url = _split(address)
-    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-    proxy_path, _, database = url.path.rstrip("/").rpartition("/")
-    # A proxy's path may hold a key.
-    source = f"{origin}/{database}"
-    start, end = _period(url)
-    slices = AirSlices(
-        _client(origin + proxy_path, url.username), unquote(database), options.station
-    )
+    slices, source = _connect(address, options.station)
+    start, end = _period(_split(address))
     chunks: dict[str, list[dict[str, Floats]]] = defaultdict(list)
     serials: dict[str, dict[str, Serials]] = defaultdict(dict)
-    try:
+    with _explained(source):
         for chunk in slices.read(start, end):
             chunks[chunk["tags"]["device"]].append(_columns(chunk))
             _note_serials(chunk, serials[chunk["tags"]["device"]])
-    except QueryRefused as error:
-        message = f"{source} answered HTTP {error.status}."
-        if error.status in (401, 403):
-            message += " Set INFLUX_TOKEN, or INFLUX_PASSWORD and a user as in http://USER@HOST."
-        raise InputError(message) from None
-    except Unavailable as error:
-        raise InputError(f"{source} gave no whole answer: {error}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{source} does not answer as InfluxDB does. Check the port.") from None
     if not chunks:
         raise InputError(f'{source} has no such points in "air". Check the period and --station.')
     for device, found in chunks.items():
@@ -72,6 +59,49 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
             name = device or "unnamed"
             rows, zone, own = len(times), options.zone, serials[device]
             yield Part(source, name, series, rows, zone, notes, stored=stored, serials=own)
+
+
+def influx_days(
+    address: str, fields: Sequence[str], period: Span
+) -> Iterator[tuple[str, str, list[str]]]:
+    """For each UTC day and device: the day's address, the device, and totals of the `fields`.
+
+    The totals change when a point is added or revised. The server works them out.
+    """
+    slices, source = _connect(address, None)
+    first, last = _period(_split(address))
+    start, end = int(max(first, period[0] * 1000)), int(min(last, period[1] * 1000))
+    with _explained(source):
+        for since, until, chunk in slices.daily_totals(start, end, fields):
+            day = f"{address.partition('?')[0]}?since={iso(since / 1000)}&until={iso(until / 1000)}"
+            # A sum's last digits depend on the order in which the server adds.
+            totals = [f"{total or 0:.10g}" for total in chunk["values"][0][1:]]
+            yield day, chunk["tags"]["device"], totals
+
+
+def _connect(address: str, device: str | None) -> tuple[AirSlices, str]:
+    """Also the address as messages may show it."""
+    url = _split(address)
+    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    proxy_path, _, database = url.path.rstrip("/").rpartition("/")
+    client = _client(origin + proxy_path, url.username)
+    # A proxy's path may hold a key.
+    return AirSlices(client, unquote(database), device), f"{origin}/{database}"
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except QueryRefused as error:
+        message = f"{source} answered HTTP {error.status}."
+        if error.status in (401, 403):
+            message += " Set INFLUX_TOKEN, or INFLUX_PASSWORD and a user as in http://USER@HOST."
+        raise InputError(message) from None
+    except Unavailable as error:
+        raise InputError(f"{source} gave no whole answer: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{source} does not answer as InfluxDB does. Check the port.") from None
 
 
 def _note_serials(chunk: Chunk, serials: dict[str, Serials]) -> None:

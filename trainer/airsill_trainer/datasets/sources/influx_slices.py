@@ -1,6 +1,6 @@
 """A period of InfluxDB's `air`, in queries small enough for InfluxDB 3 Core and for our bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airsill.influx.client import InfluxClient, QueryTooLarge
@@ -38,6 +38,18 @@ class AirSlices:
                 yield chunk
             start = self._first_time(stop, end) if is_empty else stop
 
+    def daily_totals(
+        self, start: int, end: int, fields: Sequence[str]
+    ) -> Iterator[tuple[int, int, Chunk]]:
+        """Each UTC day's start and end, with one device's counts and sums of the fields."""
+        totals = ", ".join(f'count("{field}"), sum("{field}")' for field in fields)
+        while (first := self._first_time(start, end)) < end:
+            midnight = first - first % SLICE_MS
+            start, stop = max(start, midnight), min(midnight + SLICE_MS, end)
+            for chunk in self._select(start, stop, 'GROUP BY "device"', totals):
+                yield start, stop, chunk
+            start = stop
+
     def _first_time(self, start: int, end: int) -> int:
         """That of the period's first point, or else `end`."""
         if start >= end:
@@ -52,9 +64,9 @@ class AirSlices:
             return first if first < middle else self._first_time(middle, end)
         return max(start, int(found["values"][0][0])) if found else end
 
-    def _select(self, start: int, end: int, rest: str) -> Iterator[Chunk]:
+    def _select(self, start: int, end: int, rest: str, what: str = "*::field") -> Iterator[Chunk]:
         where = f"time >= {start}ms AND time < {end}ms"
         if self._device is not None:
             where += ' AND "device" = $device'
-        query = f'SELECT *::field FROM "air" WHERE {where} {rest}'
+        query = f'SELECT {what} FROM "air" WHERE {where} {rest}'
         return self._client.query(self._database, query, {"device": self._device or ""})

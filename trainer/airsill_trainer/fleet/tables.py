@@ -1,0 +1,131 @@
+"""The summary in DuckDB: the tables `slots`, `days` and `hours` of a period.
+
+In all three, a pollutant's own column holds what sound sensors measured in service. `_read` is
+what may show a fault: it keeps a sensor that reads too low, and leaves out one at its full scale.
+"""
+
+from collections.abc import Iterable
+from datetime import date
+
+import duckdb
+
+from airsill.cabin.ventilation import LEAST_EXCESS_PPM, Cabin
+from airsill.core.intervals import DOUBTED, STUCK, TOO_LOW, UNTRUSTED
+from airsill_trainer.fleet.slots import CONTEXT, POLLUTANTS, SLOT_S
+from airsill_trainer.fleet.summary import Summary
+
+MEMORY_LIMIT = "1GB"
+UNREADABLE = UNTRUSTED & ~TOO_LOW
+OUTDOOR_PPM = Cabin().outdoor_co2_ppm
+# In a day's service, the CO2 of any bus varies by more than this.
+LEAST_CO2_SPREAD_PPM = 5
+# After so long off duty, a leak has mostly left the cabin.
+PARKED_S = 7200
+OUTSIDE = tuple(name for name in CONTEXT if name.startswith("outdoor_"))
+
+
+def open_tables(
+    summary: Summary, since: date | None, until: date | None, device: str | None
+) -> duckdb.DuckDBPyConnection:
+    """Close it after use."""
+    settings = {"memory_limit": MEMORY_LIMIT, "temp_directory": str(summary.folder / "spilled")}
+    db = duckdb.connect(config={**settings, "preserve_insertion_order": False})
+    # DuckDB would take a bracket in a folder's name for a pattern.
+    files = [name.replace("[", "[[]") for name in summary.files("slots")]
+    chosen = {"since": since or date.min, "until": until or date.max, "device": device}
+    db.execute(_merged(), {"files": files, **chosen})
+    db.execute(_slots())
+    db.execute("DROP TABLE merged")
+    return db
+
+
+def add_hours_and_days(db: duckdb.DuckDBPyConnection) -> None:
+    db.execute(_hours())
+    db.execute(_days())
+
+
+def _each(template: str, names: Iterable[str] = POLLUTANTS) -> str:
+    return ", ".join(template.replace("@", name) for name in names)
+
+
+def _merged() -> str:
+    """Where several files hold a vehicle's slot, such as its gases and its positions."""
+    return f"""
+        CREATE TABLE merged AS
+        SELECT device, time, min(local) AS local, min(local)::DATE AS day, max(route) AS route,
+            bool_or(off_duty) AS off_duty,
+            {_each("(sum(@ * @_s) / nullif(sum(@_s), 0))::FLOAT AS @")},
+            {_each(f"least(sum(@_s), {SLOT_S})::FLOAT AS @_s")},
+            {_each("bit_or(@_flags) AS @_flags")},
+            {_each("avg(@)::FLOAT AS @", CONTEXT)}
+        FROM read_parquet($files)
+        WHERE local >= $since AND local < $until AND device = coalesce($device, device)
+        GROUP BY device, time
+    """
+
+
+def _slots() -> str:
+    """A doubt takes time to arise, so one that covers half a day is taken for all of it."""
+    in_service = "FILTER (NOT off_duty AND @ IS NOT NULL)"
+    half = f"avg((@_flags & {UNREADABLE} > 0)::INT) {in_service} > 0.5"
+    doubts = f"(CASE WHEN {half} THEN bit_or(@_flags) & {UNREADABLE} ELSE 0 END) AS @_doubts"
+    is_flat = f"count(co2) >= 24 AND stddev(co2) < {LEAST_CO2_SPREAD_PPM}"
+    return f"""
+        CREATE TABLE slots AS
+        WITH whole_days AS (
+            SELECT device, day, {_each(doubts)},
+                CASE WHEN {is_flat} THEN {STUCK} ELSE 0 END AS co2_flat,
+                {_each("max(@) > min(@) AS @_varies", OUTSIDE)}
+            FROM merged GROUP BY device, day
+        ), flagged AS (
+            SELECT * REPLACE (
+                co2_flags | co2_doubts | co2_flat AS co2_flags,
+                {_each("@_flags | @_doubts AS @_flags", POLLUTANTS[1:])}
+            )
+            FROM merged JOIN whole_days USING (device, day)
+        )
+        SELECT device, time, local, day, route, off_duty, passengers, lat, lon,
+            {_each("CASE WHEN @_varies THEN @ END AS @", OUTSIDE)},
+            {_each(f"CASE WHEN @_flags & {DOUBTED} = 0 AND NOT off_duty THEN @ END AS @")},
+            {_each(f"CASE WHEN @_flags & {UNREADABLE} = 0 THEN @ END AS @_read")},
+            {_each("@_s, @_flags")}
+        FROM flagged
+    """
+
+
+def _hours() -> str:
+    """Hours in service. `co2_rise` is in ppm per hour."""
+    return f"""
+        CREATE TABLE hours AS
+        SELECT device, day, hour(local) AS hour, count(*) AS slots,
+            {_each("avg(@_read) AS @_read")},
+            {_each("avg(@) AS @", OUTSIDE)},
+            avg(passengers) FILTER (co2_read IS NOT NULL) AS passengers,
+            (arg_max(co2_read, time) - arg_min(co2_read, time)) * 3600 / {SLOT_S}
+                / nullif(count(co2_read) - 1, 0) AS co2_rise
+        FROM slots WHERE NOT off_duty GROUP BY ALL
+    """
+
+
+def _days() -> str:
+    """`co2_fall` is how fast CO2 fell from slot to slot at best, as a share of its excess."""
+    long_enough = f"count(@_read) FILTER (off_duty) >= {PARKED_S / SLOT_S}"
+    parked = f"CASE WHEN {long_enough} THEN median(@_read) FILTER (off_duty) END AS @_parked"
+    return f"""
+        CREATE TABLE days AS
+        WITH steps AS (
+            SELECT now.*, CASE WHEN before.co2_read > {OUTDOOR_PPM + LEAST_EXCESS_PPM} THEN
+                (before.co2_read - now.co2_read) / (before.co2_read - {OUTDOOR_PPM}) END AS fall
+            FROM slots AS now
+            LEFT JOIN slots AS before ON before.device = now.device
+                AND before.time = now.time - {SLOT_S}
+        )
+        SELECT device, day,
+            quantile_cont(fall, 0.9) FILTER (NOT off_duty) AS co2_fall,
+            {_each("avg(@_read) FILTER (NOT off_duty) AS @_read")},
+            {_each("min(@_read) FILTER (NOT off_duty) AS @_floor")},
+            {_each(parked, ("co", "no2"))},
+            {_each("bit_or(@_flags) FILTER (NOT off_duty) AS @_flags")},
+            {_each("sum(@_s) AS @_s")}
+        FROM steps GROUP BY ALL
+    """

@@ -1,0 +1,77 @@
+"""`airsill fleet` from end to end: the summary, the review, and the files."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from airsill.core.time import DAY_S
+from airsill.errors import ADDRESS, InputError
+from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.datasets.reader import Source, paths_among, refuse_overwriting
+from airsill_trainer.fleet.changes import read_changes
+from airsill_trainer.fleet.portions import portions_of
+from airsill_trainer.fleet.results import CSV_FILES, write_csv_files
+from airsill_trainer.fleet.review import FleetRequest, Review, review
+from airsill_trainer.fleet.summary import summarise
+from airsill_trainer.fleet.tables import open_tables
+from airsill_trainer.progress import Progress, silent, stage
+
+
+def review_sources(
+    sources: Sequence[Source],
+    options: FileOptions,
+    request: FleetRequest,
+    out: Path | None,
+    progress: Progress = silent,
+) -> Review:
+    """Without a folder `out`, nothing is kept."""
+    if out is None:
+        with TemporaryDirectory() as folder:
+            return _review(sources, options, request, Path(folder), progress)
+    inputs = [*sources, *filter(None, [request.changes])]
+    for name in CSV_FILES:
+        refuse_overwriting("--out", out / f"{name}.csv", inputs)
+    found = _review(sources, options, request, out, progress)
+    with stage("Writing the report", progress):
+        from airsill_trainer.reports.fleet_page import write_report
+
+        write_csv_files(found, out)
+        write_report(out / "report.html", found, [_shown(path) for path in paths_among(sources)])
+    return found
+
+
+def _review(
+    sources: Sequence[Source], options: FileOptions, request: FleetRequest, out: Path, progress: Progress
+) -> Review:
+    changes = read_changes(request.changes) if request.changes else []
+    if request.since and request.until and request.since >= request.until:
+        raise InputError(f"--from {request.since} is not before --to {request.until}.")
+    # A local day reaches into the UTC days on either side of it.
+    period = _midnight(request.since, -math.inf) - DAY_S, _midnight(request.until, math.inf) + DAY_S
+    beside = [path for path in [request.changes] if path]
+    portions = portions_of(sources, options, period, [out, *beside])
+    summary = summarise(
+        portions,
+        options,
+        out / "summary",
+        jobs=request.jobs,
+        scheduler=request.scheduler,
+        progress=progress,
+    )
+    progress(f"Summaries made: {summary.made}, reused: {len(summary.entries) - summary.made}", 1)
+    with (
+        stage("Comparing", progress),
+        open_tables(summary, request.since, request.until, options.station) as db,
+    ):
+        return review(db, summary, changes, options.station)
+
+
+def _midnight(day: date | None, otherwise: float) -> float:
+    return datetime.combine(day, time(), UTC).timestamp() if day else otherwise
+
+
+def _shown(source: str) -> str:
+    """A proxy's path may hold a key."""
+    return "InfluxDB" if ADDRESS.match(source) else Path(source).resolve().name
