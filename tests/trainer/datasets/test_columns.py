@@ -242,3 +242,26 @@ def test_a_sensor_that_was_replaced_does_not_split_its_bus(one):
     rows = (f"{1800000000 + n},bus-1,S{n // 3},{500 + n}\n" for n in range(6))
     found = one("time,device,serial,co2\n" + "".join(rows))
     assert (found.device, len(found.values["co2"])) == ("bus-1", 6)
+
+
+def two_columns(header, first, second):
+    return f"time,CO (ppm),{header} (ppm)\n1800000000,2,{first}\n1800000010,3,{second}\n"
+
+
+def test_a_second_co_sensor_is_not_taken_for_carbon_dioxide(refusal, one):
+    assert "--column 'CO_2 (ppm)=co'" in refusal(two_columns("CO_2", 4, 60))
+    assert one(two_columns("CO_2", 600, 640)).values["co2"] == [600, 640]
+
+
+@pytest.mark.parametrize("cell", ["inf", "+Infinity", "∞"])
+def test_an_infinite_pollutant_is_over_range_unless_it_is_said_to_be_missing(refusal, one, cell):
+    rows = f"time,co (ppm)\n1800000000,2\n1800000010,{cell}\n"
+    assert "line 3" in refusal(rows)
+    assert "over its range" in refusal(rows)
+    assert one(rows, missing=(cell,)).values["co"][0] == 2
+
+
+def test_a_row_without_a_time_cannot_take_the_highest_reading_with_it(refusal, one):
+    rows = "time,co (ppm),rh\n1800000000,2,50\n,{},50\n1800000020,3,50\n"
+    assert 'line 3: "450"' in refusal(rows.format(450))
+    assert one(rows.format(2.5)).values["co"] == [2, 3]

@@ -10,16 +10,26 @@ import pytest
 from pyarrow import parquet
 
 from airsill_trainer.datasets.parse import limits
+from airsill_trainer.datasets.sources.parquet import read_parquet
 
 START = b"time,co2\n1800000000,500\n"
 
 
 @pytest.mark.parametrize(
-    ("filling", "cause"), [(b"\n", "blank"), (b"\r", "blank"), (b",\n", "blank"), (b"x", "long")]
+    ("filling", "cause"),
+    [
+        (b"\n", "blank"),
+        (b"\r", "blank"),
+        (b",\n", "blank"),
+        (b"x", "long"),
+        (b"," * 20 + b"\n", "blank"),
+    ],
 )
 def test_a_packed_text_of_no_rows_is_refused_before_it_is_held(refusal, tmp_path, filling, cause):
     path = tmp_path / "a.csv.gz"
-    path.write_bytes(gzip.compress(START) + gzip.compress(filling * 1_000_000) * 50)
+    path.write_bytes(
+        gzip.compress(START) + gzip.compress(filling * (1_000_000 // len(filling) + 1)) * 50
+    )
     tracemalloc.start()
     message = refusal(path)
     peak = tracemalloc.get_traced_memory()[1]
@@ -29,7 +39,22 @@ def test_a_packed_text_of_no_rows_is_refused_before_it_is_held(refusal, tmp_path
 
 
 def test_blank_lines_under_many_headers_are_refused(refusal):
-    assert "blank" in refusal("time" + ",a" * 1999 + "\n1800000000" + ",1" * 1999 + "\n" * 100_000)
+    row = "\n1800000000" + ",1" * 1999
+    assert "blank" in refusal("time" + ",a" * 1999 + row + "\n" * 100_000 + row)
+
+
+def test_a_spreadsheets_million_rows_of_separators_are_left_out(one):
+    rows = "time,co2" + ",a" * 9 + "\n1800000000,500" + "," * 9 + "\n"
+    assert one(rows + ("," * 10 + "\r\n") * 1_048_574).values == {"co2": [500]}
+
+
+def test_parquet_numbers_and_times_take_no_more_memory_than_they_hold(tmp_path):
+    rows = 200_000
+    times = np.datetime64("2027-01-04") + np.arange(rows).astype("m8[s]")
+    co2 = np.random.default_rng(1).uniform(400, 900, rows)
+    parquet.write_table(pa.table({"time": times, "co2": co2}), tmp_path / "a.parquet")
+    table = read_parquet(tmp_path / "a.parquet")
+    assert sum(column.cells.nbytes for column in table.columns) < 17 * rows
 
 
 def long_notes(path, rows):

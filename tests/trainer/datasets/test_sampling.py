@@ -110,3 +110,17 @@ def test_dust_of_no_size_is_given_as_the_cause(tmp_path):
     (path := tmp_path / "log.csv").write_text("time,pm\n2027-03-01 06:00,13\n")
     with pytest.raises(InputError, match='"pm" names no particle size'):
         assess(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"), [("Minutes", "15"), ("Elapsed (min)", "15"), ("Hours sampled", "0.25")]
+)
+def test_a_length_under_a_plain_header_is_believed(one, header, cell):
+    rows = "".join(f"2027-01-04 {hour:02}:00,{cell},{hour}\n" for hour in range(8, 12))
+    assert one(f"time,{header},pm25\n{rows}").durations["pm25"] == 900
+
+
+def test_a_running_total_of_minutes_is_no_length(one):
+    rows = "".join(f"2027-01-04 08:{n}0,{n}0,{n + 5}\n" for n in range(3))
+    found = one(f"time,Elapsed (min),pm25\n{rows}")
+    assert (found.durations["pm25"], len(found.values["pm25"])) == (600, 3)

@@ -1,9 +1,13 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from airsill.errors import InputError
+from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.exposure.assessment import Criteria, assess_sources
+from airsill_trainer.reports.exposure_answer import answer
 from report_pages import links, pictures, text, wavering, words_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -241,3 +245,20 @@ def test_the_london_trains_are_reported(run, data, tmp_path):
     assert len(pages) == 2
     assert all("even with gaps as zero" in page for page in pages)
     assert not any("kept to its allowance" in page for page in pages)
+
+
+def test_an_exceeded_ceiling_leads_though_a_mean_is_further_over_its_limit():
+    times = pd.date_range("2027-01-04", periods=3240, freq="10s", tz="UTC")
+    co = np.random.default_rng(1).normal(45, 1, len(times)).round(1)
+    co[500:503] = 210
+    frame = pd.DataFrame({"time": times, "co (ppm)": co})
+    (found,) = assess_sources([frame], FileOptions(), Criteria())
+    assert "ceiling 210.0 ppm against 200 ppm" in answer(found).points["Exceeded"][0]
+
+
+@pytest.mark.parametrize(("missed", "blamed"), [([], False), ([20, 21, 22], True)])
+def test_a_sampler_that_runs_every_sixth_day_is_blamed_only_for_missed_days(missed, blamed):
+    days = pd.date_range("2026-01-01", periods=60, freq="6D").delete(missed)
+    frame = pd.DataFrame({"date": days.date, "pm25": 8 + np.arange(len(days)) % 7 / 2})
+    (found,) = assess_sources([frame], FileOptions(), Criteria(profile="roadside"))
+    assert ("Check its power" in " ".join(answer(found).points["What to do"])) == blamed

@@ -204,9 +204,20 @@ def assess_device(source: DeviceData, criteria: Criteria, period: Span = ALL_TIM
     notes = source.notes + ((NOT_ROSTERED,) if roster and source.device not in roster else ())
     judged = {limit.quantity for limit in limits}
     unused = (header for name, header in source.other_columns.items() if name not in judged)
+    pauses_s = source.scheduled_pauses_s()
     return structs.replace(
-        assessment, notes=notes, units=source.units, unused_columns=tuple(sorted(set(unused)))
+        assessment,
+        alerts=tuple(alert for alert in assessment.alerts if not _is_pause(alert, pauses_s)),
+        notes=notes,
+        units=source.units,
+        unused_columns=tuple(sorted(set(unused))),
     )
+
+
+def _is_pause(alert: Episode, pauses_s: dict[str, float]) -> bool:
+    """A sampler that runs on every sixth day leaves gaps, but has no fault."""
+    lasted_s = (alert.end or math.inf) - alert.start
+    return alert.cause == "silent" and lasted_s <= pauses_s.get(alert.quantity, 0)
 
 
 def assess_data(

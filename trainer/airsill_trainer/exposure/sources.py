@@ -24,7 +24,7 @@ from airsill.quality.serials import Serials
 from airsill_trainer.datasets.infer.columns import by_name, require_pollutant
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, paths_among, read_recordings
-from airsill_trainer.datasets.recording import Recording
+from airsill_trainer.datasets.recording import Recording, usual_step
 from airsill_trainer.datasets.stored import pieces_of
 from airsill_trainer.exposure.rivals import Rival, rivals_of
 from airsill_trainer.exposure.stored import flag_saturated, on_one_grid
@@ -56,6 +56,15 @@ class DeviceData(Struct, frozen=True):
         if isinstance(self.data, Intervals):
             return self.data.start
         return min((float(block.times.min()) for block in self.data), default=self.last)
+
+    def scheduled_pauses_s(self) -> dict[str, float]:
+        """Per quantity that is sampled at regular steps, the time from one mean to the next."""
+        pauses_s: dict[str, float] = {}
+        for block in () if isinstance(self.data, Intervals) else self.data:
+            step_s, regular = usual_step(block.times) if block.duration_s else (0, False)
+            if regular and block.duration_s and step_s > block.duration_s:
+                pauses_s |= dict.fromkeys(block.names, step_s)
+        return pauses_s
 
 
 def read_devices(

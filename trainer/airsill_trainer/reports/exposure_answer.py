@@ -78,11 +78,11 @@ def leading_exceedances(one: Assessment) -> list[Finding]:
     return list(leading.values())
 
 
-def _gravity(found: Finding) -> tuple[int, bool, float]:
-    """At one severity, a limit that says when outranks an annual one."""
+def _gravity(found: Finding) -> tuple[int, bool, bool, float]:
+    """At one severity a ceiling comes first, and an annual limit, which does not say when, last."""
     limit = found.limit
     excess = (found.worst.value or 0) / limit.value
-    return SEVERITIES.index(limit.severity), limit.kind != "year", excess
+    return SEVERITIES.index(limit.severity), limit.kind == "ceiling", limit.kind != "year", excess
 
 
 def _exceedances(one: Assessment) -> list[str]:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
 from msgspec import structs
 
 from airsill.core.columns import COVERAGE
@@ -17,6 +18,7 @@ from airsill.core.quantities import OUTDOOR, QUANTITIES, quantity
 from airsill.errors import InputError
 from airsill.ingest.names import name_fault
 from airsill_trainer.datasets.options import FileOptions, OpenQuestion
+from airsill_trainer.datasets.parse.datetimes import read_counts
 from airsill_trainer.datasets.parse.table import Column
 from airsill_trainer.datasets.vendors import VendorFormat
 from airsill_trainer.datasets.vocabulary import (
@@ -33,6 +35,7 @@ from airsill_trainer.datasets.vocabulary import (
 SINGLE_ROLES = ("device", "parameter", "value")
 Setting = TypeVar("Setting")
 DEW_POINT = "dew_point"
+LEAST_CO2_PPM = 300
 SIGNAL_UNITS = ("v", "mv", "na", "ohm", "kohm", "count", "counts", "particles")
 UNSIZED = re.compile("pm|dust|particulates?( matter)?")
 # One level of a categorical input, as Airsill itself writes it.
@@ -166,17 +169,23 @@ def name_columns(columns: list[Column], options: FileOptions, notes: list[str]) 
 
 
 def _ask_if_numbered(columns: list[Column], options: FileOptions) -> None:
-    """Beside "CO_1", "CO_2" may be no carbon dioxide."""
+    """Beside "CO_1", "CO_2" may be no carbon dioxide. Nor beside "CO", if it is far too low."""
     by_words = {words(split_unit(column.header)[0]): column for column in columns}
-    for gap in (" ", ""):
-        first, second = by_words.get(f"co{gap}1"), by_words.get(f"co{gap}2")
-        if first and second and not second.name:
+    for one, other in {"co 1": "co 2", "co1": "co2", "co": "co 2"}.items():
+        first, second = by_words.get(one), by_words.get(other)
+        if first and second and not second.name and not (one == "co" and _is_air(second)):
             header = second.header
             raise OpenQuestion(
                 f'beside "{first.header}", "{header}" could be a second CO sensor, or CO2. '
                 f"Add --column '{header}=co' or --column '{header}=co2'.",
                 columns={header: "co"} | options.columns,
             )
+
+
+def _is_air(column: Column) -> bool:
+    """Whether most of its numbers could be ppm of CO2."""
+    counts = read_counts(column.cells)
+    return bool((counts >= LEAST_CO2_PPM).sum() > np.isfinite(counts).sum() / 2)
 
 
 def _best_claims(name: str, rivals: list[Column]) -> list[str]:

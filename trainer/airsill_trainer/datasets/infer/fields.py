@@ -13,7 +13,7 @@ from airsill.errors import InputError
 from airsill_trainer.datasets.infer.columns import label
 from airsill_trainer.datasets.infer.time import join
 from airsill_trainer.datasets.options import FileOptions
-from airsill_trainer.datasets.parse.arrow import bools, indices
+from airsill_trainer.datasets.parse.arrow import as_text, bools, indices
 from airsill_trainer.datasets.parse.limits import MAX_COLUMNS
 from airsill_trainer.datasets.parse.table import Column, Table
 from airsill_trainer.datasets.vendors import VendorFormat
@@ -103,7 +103,7 @@ def _sample(column: Column) -> list[str]:
     count = len(column.cells)
     # Even steps alone could meet the same one of several parameters each time.
     rows = np.append(np.arange(0, count, count // SAMPLE_ROWS + 1), np.arange(min(count, 50)))
-    return list(filter(None, pc.unique(column.cells.take(indices(rows))).to_pylist()))
+    return list(filter(None, as_text(pc.unique(column.cells.take(indices(rows)))).to_pylist()))
 
 
 def _is_numeric(column: Column) -> bool:

@@ -34,7 +34,10 @@ from airsill_trainer.datasets.vocabulary import guess, is_unit, slug, split_unit
 
 # Loggers write these for "no value". Each is taken so only where no real value could be it.
 MISSING_CODES = (-99, -99.9, -200, -999, -999.9, -999.99, -9999, -99999)
-OVER_RANGE = r"^([>≥].*|\+{2,}|\^+|o\.?l\.?|ovr|ovl|over[ _-]?(range|load|flow|limit)?|hi|high)$"
+OVER_RANGE = (
+    r"^([>≥].*|\+{2,}|\^+|o\.?l\.?|ovr|ovl|over[ _-]?(range|load|flow|limit)?|hi|high"
+    r"|\+?(inf|infinity|∞))$"
+)
 MAX_LEVELS = 12
 POINTS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
 SWITCH = {"true": 1.0, "false": 0.0}
@@ -160,7 +163,7 @@ def _refuse_over_range(name: str, column: Column, numbers: Numbers) -> None:
         raise InputError(
             f"{column.quote(int(over.argmax()))} is not a number, but says that the sensor was "
             "over its range. Write the top of the range there, and give it "
-            f"for {pollutant} with --full-scale."
+            f"for {pollutant} with --full-scale. If it means no value, name it with --missing."
         )
 
 

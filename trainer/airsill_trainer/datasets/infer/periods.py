@@ -29,8 +29,8 @@ IN_HEADER = re.compile(r"\b(hourly|daily)\b|(\d+ ?(?:h|hr|hour|min|minute)) ?(?:
 # A title line that ends so describes the rows. One such as "Daily mean: 12" is a summary.
 OF_MEANS = re.compile(r"(?i)(hourly|daily|\d[ -]?(h|hr|hour|min|minute)) (means|averages)\W*$")
 OF_LENGTHS = re.compile(
-    r"duration|period|(total )?(sampl(e|ing)|run|exposure|collection|measurement|test) ?"
-    r"(duration|period|length|time)"
+    r"duration|period|(total )?(sampl(e|ing)|run|exposure|collection|measurement|test|elapsed) ?"
+    r"(duration|period|length|time)|elapsed|((total|sampled|elapsed) )?(minutes|hours)( sampled)?"
 )
 MAX_LENGTHS = 100
 FEW_LENGTHS = 5
@@ -45,21 +45,29 @@ def with_averaging_column(table: Table, timeline: Timeline) -> Table:
 
     def is_averaging(column: Column) -> bool:
         name = words(split_unit(column.header)[0])
-        if column.role not in (None, "time") or column.header in timeline.used:
+        if column.role not in (None, "time", "ignore") or column.header in timeline.used:
             return False
-        if column.name or not column.filled or not OF_LENGTHS.fullmatch(name):
+        if column.name or column.chosen or not column.filled or not OF_LENGTHS.fullmatch(name):
             return False
         lengths_s = _in_column_s(column)
         if lengths_s is None:
             return False
         if name in ("duration", "period") and len(column.levels()[0]) <= FEW_LENGTHS:
             return True
+        if _is_running_total(lengths_s, timeline):
+            return False
         return bool(SHORTEST_MEAN_S <= np.median(lengths_s) <= 1.05 * _step_s(timeline))
 
     columns = [
         structs.replace(c, role="averaging") if is_averaging(c) else c for c in table.columns
     ]
     return structs.replace(table, columns=columns)
+
+
+def _is_running_total(lengths_s: Floats, timeline: Timeline) -> bool:
+    """Whether it grows as the time does."""
+    grown_s = np.diff(lengths_s)
+    return bool((grown_s > 0).any() and grown_s[-1] == np.diff(timeline.stamps.seconds[-2:])[0])
 
 
 def _step_s(timeline: Timeline) -> float:
@@ -120,7 +128,8 @@ def header_length_s(header: str) -> float | None:
 def _in_column_s(column: Column) -> Floats | None:
     """A row that states no length gets the shortest."""
     texts, rows = column.levels()
-    unit = column.unit or split_unit(column.header)[1]
+    named = re.search(r"minutes|hours", words(column.header))
+    unit = column.unit or split_unit(column.header)[1] or (named[0] if named else "")
     lengths_s = np.array([_length_s(text, unit) for text in texts], float)
     if np.isnan(lengths_s).all():
         return None

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from msgspec import Struct, structs
 
 from airsill.core.arrays import Bools
+from airsill.core.quantities import quantity
 from airsill.core.time import DAY_S
 from airsill.errors import InputError
-from airsill_trainer.datasets.infer.columns import label
+from airsill_trainer.datasets.infer.columns import claimed_by, label
 from airsill_trainer.datasets.options import FileOptions, OpenQuestion
-from airsill_trainer.datasets.parse.arrow import bools, equals, matches, strings
+from airsill_trainer.datasets.parse.arrow import as_text, bools, equals, is_text, matches, strings
 from airsill_trainer.datasets.parse.datetimes import (
     Stamps,
     named_offset_s,
@@ -99,7 +100,7 @@ def _with_bounds(columns: list[Column]) -> list[Column]:
 def _zone_in_footer(first: Column, data_rows: Bools) -> str:
     """The lines below the data that speak of its zone. They count as title rows do."""
     footer = first.cells[len(data_rows) - int(data_rows[::-1].argmax()) :].drop_null()
-    lines = footer[:SAMPLE_ROWS].to_pylist()
+    lines = as_text(footer[:SAMPLE_ROWS]).to_pylist()
     return "".join(f"\n{line}" for line in lines if re.search(r"(?i)\btime(s\b| ?zone)", line))
 
 
@@ -119,8 +120,9 @@ def _is_offset(column: Column) -> bool:
 
 
 def _zone_named(column: Column) -> Bools:
-    cells = column.cells if column.role == "time" else column.cells[:0]
-    return matches(cells, ZONE_NAME) & ~matches(cells, "GMT$")
+    cells = column.cells if column.role == "time" and is_text(column.cells) else column.cells[:0]
+    named = matches(cells, ZONE_NAME)
+    return named & ~matches(cells, "GMT$") if named.any() else named
 
 
 def find_times(table: Table, order: str | None) -> Timeline:
@@ -183,7 +185,7 @@ def _combine(
     timed = np.nan_to_num(stamps.seconds) % DAY_S != 0
     if clock and timed.sum() <= np.isfinite(stamps.seconds).sum() / 4:
         written = join(clock, ":")
-        within = read_clock(pc.replace_substring_regex(written.cells, DAY_ZERO, ""))
+        within = read_clock(pc.replace_substring_regex(written.text, DAY_ZERO, ""))
         seconds = np.where(timed, np.nan, stamps.seconds + within.seconds)
         stamps = Stamps(seconds, within.absolute | stamps.absolute)
         text = join([text, written], " ")
@@ -210,7 +212,7 @@ def join(columns: list[Column], separator: str) -> Column:
     """One column from several, such as the parts of a date."""
     if len(columns) == 1 and (columns[0].role != "hour" or is_clock(columns[0])):
         return columns[0]
-    cells = [column.cells for column in columns]
+    cells = [column.text for column in columns]
     if separator != " ":  # Parts of a date or time: 3.0 becomes 03.
         cells = [pc.utf8_lpad(pc.replace_substring_regex(c, r"[.,]0+$", ""), 2, "0") for c in cells]
     joined = pc.binary_join_element_wise(*cells, *strings([separator]), null_handling="replace")
@@ -219,7 +221,7 @@ def join(columns: list[Column], separator: str) -> Column:
 
 
 def _head(column: Column) -> Column:
-    cells = column.cells.drop_null()[:SAMPLE_ROWS]
+    cells = as_text(column.cells.drop_null()[:SAMPLE_ROWS])
     return structs.replace(column, cells=cells, lines=column.lines[: len(cells)])
 
 
@@ -266,7 +268,8 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
     seconds = timeline.stamps.seconds
     text = timeline.text
     good = (seconds >= 0) & (seconds < YEAR_2100)
-    comment = bools(pc.starts_with(columns[0].cells, "#"))
+    first = columns[0].cells
+    comment = bools(pc.starts_with(first, "#")) if is_text(first) else np.zeros_like(good)
     good = good & ~comment
     if good.all():
         return good
@@ -282,6 +285,8 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
             "and time from 1970 to 2099 in the order of the other rows. Write it like "
             f"2027-01-15 07:30:00, check --date-order, or {SKIP_ADVICE}."
         )
+    if not lenient:
+        _refuse_undated_peaks(columns, good, timeless & ~text.matches(r"\pL"))
     skipped = ~good & (filled > 0)
     if skipped.any():
         line = text.lines[skipped.argmax()]
@@ -289,12 +294,27 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
     return good
 
 
+def _refuse_undated_peaks(columns: list[Column], dated: Bools, undated: Bools) -> None:
+    """A row without a time is left out, unless it has a pollutant's highest reading."""
+    for column in columns if undated.any() else ():
+        name = column.name or claimed_by(column.header, column.unit)
+        if column.role or not name or not quantity(name).pollutant:
+            continue
+        readings = np.nan_to_num(read_counts(column.cells))
+        peaks = undated & (readings > readings[dated].max(initial=0))
+        if peaks.any():
+            raise InputError(
+                f"{column.quote(int(peaks.argmax()))} is higher than any other reading, but its "
+                f"row has no time. Give it one, or {SKIP_ADVICE}."
+            )
+
+
 def _refuse_other_headers(columns: list[Column], time_header: str, timeless: Bools) -> None:
     """Files that were pasted together may repeat their header, but not change it."""
     headers = [column.header.partition(" #")[0] for column in columns]
     repeated = np.any([equals(c.cells, time_header) for c in columns], 0)
-    for row in np.flatnonzero(timeless & repeated):
-        cells = [" ".join((column.cells[row].as_py() or "").split()) for column in columns]
+    for row in np.flatnonzero(timeless & repeated).tolist():
+        cells = [" ".join(column.at(row).split()) for column in columns]
         if cells != headers and cells != [*headers[1:], ""]:
             raise InputError(
                 f"line {columns[0].lines[row]} starts a second table with other headers. "

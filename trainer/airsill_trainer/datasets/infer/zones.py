@@ -155,7 +155,7 @@ def _offsets_in_column(column: Column) -> Floats | None:
 
 def _offsets_in_cells(text: Column) -> list[float | None]:
     step = len(text.cells) // SAMPLE_ROWS + 1
-    cells = (text.cells[row].as_py() or "" for row in range(0, len(text.cells), step))
+    cells = (text.at(row) for row in range(0, len(text.cells), step))
     found = (re.search(r":\d\d(?:\.\d+)? ?(?:UTC|GMT)?([-+][\d:]+)$", cell) for cell in cells)
     return [named_offset_s(f"UTC{offset}") for offset in {each[1] for each in found if each}]
 

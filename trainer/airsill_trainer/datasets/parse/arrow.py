@@ -18,6 +18,23 @@ from airsill.core.arrays import Bools, Floats, Ints
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
+def as_text(cells: Cells) -> Cells:
+    """Typed cells as text that gives the same values back. NaN is an empty cell."""
+    cells = without_nan(cells)
+    if pa.types.is_duration(cells.type):  # As text, it would be a count with no unit.
+        seconds = cells.cast(pa.duration("s"), safe=False).cast(pa.string())
+        return pc.replace_substring_regex(seconds, r"^(\d+)$", r"\1 s")
+    return cells.cast(pa.string())
+
+
+def without_nan(cells: Cells) -> Cells:
+    return only(~bools(pc.is_nan(cells)), cells) if pa.types.is_floating(cells.type) else cells
+
+
+def is_text(cells: Cells) -> bool:
+    return bool(pa.types.is_string(cells.type))
+
+
 def bools(cells: Cells) -> Bools:
     """False where null."""
     return _copy(pc.and_kleene(cells, cells.is_valid()).cast(pa.uint8()), np.bool_)
@@ -32,20 +49,20 @@ def floats(cells: Cells) -> Floats:
 
 
 def encode(cells: Cells) -> tuple[pa.Array, Ints]:
-    """The different cells, null included, and for each row which of them it holds."""
+    """The different cells as text, null included, and for each row which of them it holds."""
     coded = _chunks(cells.dictionary_encode(null_encoding="encode"))
     if not coded:
         return strings([]), np.empty(0, np.int64)
     rows = _copy(pa.chunked_array([chunk.indices for chunk in coded]), np.int32)
-    return coded[-1].dictionary, rows.astype(np.int64)
+    return as_text(coded[-1].dictionary), rows.astype(np.int64)
 
 
 def matches(cells: Cells, pattern: str) -> Bools:
-    return bools(pc.match_substring_regex(cells, pattern))
+    return bools(pc.match_substring_regex(as_text(cells), pattern))
 
 
 def equals(cells: Cells, text: str) -> Bools:
-    return bools(pc.equal(cells, strings([text])[0]))
+    return bools(pc.equal(as_text(cells), strings([text])[0]))
 
 
 def strings(texts: Sequence[str]) -> pa.Array:

@@ -18,7 +18,15 @@ from airsill.core.arrays import Bools, Floats, Ints
 from airsill.core.time import DAY_S
 from airsill.errors import InputError
 from airsill_trainer.datasets.options import OpenQuestion
-from airsill_trainer.datasets.parse.arrow import Cells, encode, equals, floats, matches, only
+from airsill_trainer.datasets.parse.arrow import (
+    Cells,
+    as_text,
+    encode,
+    equals,
+    floats,
+    matches,
+    only,
+)
 from airsill_trainer.datasets.parse.table import Column
 
 SPREADSHEET_EPOCH_DAYS = 25569
@@ -53,7 +61,9 @@ class Stamps(Struct, frozen=True):
 
 def read_stamps(column: Column, order: str | None, hint: str | None) -> Stamps:
     """Dates with or without a time of day. `order` is the user's; `hint` only settles a doubt."""
-    cells = column.cells
+    if pa.types.is_timestamp(column.cells.type):
+        return _stored(column.cells)
+    cells = column.text
     if stamps := _iso(cells):
         return stamps
     sample = cells.drop_null()[:50]
@@ -75,9 +85,14 @@ def _iso(cells: Cells) -> Stamps | None:
         with contextlib.suppress(pa.ArrowInvalid):
             kind = pa.timestamp("us", zone)
             cells[:20].cast(kind)  # A cast that fails is slow, so fail on a few cells.
-            seconds = floats(cells.cast(kind).cast(pa.int64())) / 1e6
-            return Stamps(seconds, np.full(len(cells), zone is not None))
+            return _stored(cells.cast(kind))
     return None
+
+
+def _stored(timestamps: Cells) -> Stamps:
+    zone = timestamps.type.tz
+    microseconds = timestamps.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
+    return Stamps(floats(microseconds) / 1e6, np.full(len(timestamps), zone is not None))
 
 
 def _counted(cells: Cells) -> Stamps:
@@ -94,6 +109,7 @@ def _counted(cells: Cells) -> Stamps:
 
 def read_counts(cells: Cells) -> Floats:
     """Plain positive numbers; NaN for anything else, such as 1.8E+09 whose digits are lost."""
+    cells = as_text(cells)
     plain = matches(cells, r"^(\d+([.,]\d+)?|\d[.,]\d{7,}[eE]\+?\d\d?)$")
     return _floats(only(plain, cells))
 

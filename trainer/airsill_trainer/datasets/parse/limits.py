@@ -10,6 +10,7 @@ MAX_CELL_CHARACTERS = 200
 # A cell takes memory even when it is blank or missing, so no more than these may lack a byte.
 SPARE_CELLS = 1 << 22
 SHORTEST_ROW_BYTES = 8
+MAX_BLANK_BYTES = 1 << 25
 
 
 def check_size(rows: int, unpacked_bytes: int) -> None:
@@ -23,6 +24,13 @@ def check_size(rows: int, unpacked_bytes: int) -> None:
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"it has {columns} columns. Keep at most {MAX_COLUMNS}.")
+
+
+def check_blank(blank_bytes: int) -> None:
+    if blank_bytes > MAX_BLANK_BYTES:
+        raise InputError(
+            f"it has over {MAX_BLANK_BYTES >> 20} MiB of blank rows or separators. Remove those."
+        )
 
 
 def check_filled(lines: int, columns: int, text_bytes: int) -> None:

@@ -14,10 +14,12 @@ from airsill.core.readings import INVALID
 from airsill_trainer.datasets.options import OpenQuestion
 from airsill_trainer.datasets.parse.arrow import (
     Cells,
+    as_text,
     bools,
     encode,
     equals,
     floats,
+    is_text,
     mask,
     matches,
     only,
@@ -63,7 +65,7 @@ def decimal_mark(columns: Sequence[Column], delimiter: str) -> str | None:
     for column in columns:
         sample = np.zeros(len(column.cells), bool)
         sample[:: max(1, len(sample) // SAMPLE_ROWS)] = True
-        samples.append(pc.unique(column.cells.filter(mask(sample))))
+        samples.append(as_text(pc.unique(column.cells.filter(mask(sample)))))
     shown = _marks_shown(pa.concat_arrays(samples))
     if len(shown) == 1:
         return shown.pop()
@@ -83,7 +85,8 @@ def _showing(cells: Cells, mark: str) -> Bools:
 
 
 def read_numbers(column: Column, number_format: NumberFormat) -> Numbers:
-    numbers = _plain(column.cells) if number_format.mark in ("point", "plain") else None
+    has_points = number_format.mark in ("point", "plain") or not is_text(column.cells)
+    numbers = _plain(column.cells) if has_points else None
     numbers = numbers or _written(column, number_format)
     codes = [float(text) for text in number_format.missing if re.match(NUMBER, text)]
     numbers.values[np.isin(numbers.values, [*codes, -np.inf])] = INVALID
@@ -92,9 +95,11 @@ def read_numbers(column: Column, number_format: NumberFormat) -> Numbers:
 
 def _plain(cells: Cells) -> Numbers | None:
     """The quick way, for a column that holds only numbers as programs write them."""
-    with contextlib.suppress(pa.ArrowInvalid):
+    with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         cells[:20].cast(pa.float64())  # A cast that fails is slow, so fail on a few cells.
         values = floats(cells)
+        if np.isposinf(values).any():  # It may say that a sensor was over its range.
+            return None
         blank = np.isnan(values)
         if blank.any():
             values[blank & bools(cells.is_valid())] = INVALID

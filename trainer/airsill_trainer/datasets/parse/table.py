@@ -12,7 +12,17 @@ import pyarrow.csv
 from msgspec import Struct, structs
 
 from airsill.core.arrays import Bools, Ints
-from airsill_trainer.datasets.parse.arrow import Cells, bools, encode, equals, mask, matches, only
+from airsill_trainer.datasets.parse.arrow import (
+    Cells,
+    as_text,
+    bools,
+    encode,
+    equals,
+    mask,
+    matches,
+    only,
+    without_nan,
+)
 from airsill_trainer.datasets.vendors import VendorFormat
 from airsill_trainer.datasets.vocabulary import MAX_HEADER, label_key
 
@@ -22,7 +32,9 @@ SKIP_ADVICE = "add --skip-damaged to leave out what cannot be read"
 
 
 class Column(Struct, frozen=True):
-    """Cells of text, null where empty, with the line of the file that each is on.
+    """Cells, null where empty, with the line of the file that each is on.
+
+    They are text, unless the source stores numbers or times. `text` always is.
 
     A measurement has no `role`. It has a `name` if a vendor format gives one, or if the user
     has `chosen` it.
@@ -35,6 +47,13 @@ class Column(Struct, frozen=True):
     role: str | None = None
     name: str | None = None
     chosen: bool = False
+
+    @property
+    def text(self) -> Cells:
+        return as_text(self.cells)
+
+    def at(self, row: int) -> str:
+        return as_text(self.cells[row : row + 1])[0].as_py() or ""
 
     @property
     def filled(self) -> int:
@@ -67,7 +86,7 @@ class Column(Struct, frozen=True):
 
     def quote(self, row: int) -> str:
         """Where a cell is and what it holds, to begin a message."""
-        cell = json.dumps((self.cells[row].as_py() or "")[:60], ensure_ascii=False)
+        cell = json.dumps(self.at(row)[:60], ensure_ascii=False)
         return f'line {self.lines[row]}: {cell} in column "{self.header}"'
 
 
@@ -121,16 +140,6 @@ def distinct(headers: list[str]) -> list[str]:
     return numbered
 
 
-def as_text(cells: Cells) -> Cells:
-    """Typed cells as text that gives the same values back. NaN is an empty cell."""
-    if pa.types.is_floating(cells.type):
-        cells = only(~bools(pc.is_nan(cells)), cells)
-    if pa.types.is_duration(cells.type):  # As text, it would be a count with no unit.
-        seconds = cells.cast(pa.duration("s"), safe=False).cast(pa.string())
-        return pc.replace_substring_regex(seconds, r"^(\d+)$", r"\1 s")
-    return cells.cast(pa.string())
-
-
 def trimmed(cells: pa.ChunkedArray) -> Cells:
     """Without the spaces and quotation marks around each cell; null where nothing is left."""
     text = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in cells.chunks)
@@ -140,3 +149,18 @@ def trimmed(cells: pa.ChunkedArray) -> Cells:
         if bools(pc.starts_with(cells, "'")).any():
             cells = pc.replace_substring_regex(cells, TEXT_MARK, r"\1\2")
     return only(~equals(cells, ""), cells)
+
+
+def stays_typed(cells: Cells) -> bool:
+    """Numbers and times do, as their text would take several times the memory."""
+    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp)
+    return any(is_kind(cells.type) for is_kind in kinds)
+
+
+def from_typed(cells: pa.ChunkedArray) -> Cells:
+    """A column of Parquet or of a DataFrame, as the cells of a table."""
+    if not stays_typed(cells):
+        return trimmed(as_text(cells))
+    if pa.types.is_float32(cells.type):  # Widened directly, 0.1 would become 0.10000000149.
+        return as_text(cells).cast(pa.float64())
+    return without_nan(cells)

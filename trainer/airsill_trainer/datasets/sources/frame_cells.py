@@ -11,12 +11,12 @@ import pyarrow as pa
 from airsill.core.time import time_zone
 from airsill.errors import InputError
 from airsill_trainer.datasets.infer.time import YEAR_2100
+from airsill_trainer.datasets.parse.arrow import as_text
 from airsill_trainer.datasets.parse.datetimes import Stamps
 from airsill_trainer.datasets.parse.table import (
     Column,
-    as_text,
     distinct,
-    trimmed,
+    from_typed,
 )
 
 NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
@@ -49,7 +49,7 @@ def holds_timestamps(column: pd.Series) -> bool:
 
 
 def text_columns(frame: pd.DataFrame, exact: Sequence[str] = ()) -> list[Column]:
-    """As a file would hold them, but for the `exact` ones. A cell's line is its position."""
+    """The `exact` ones are text that is not trimmed. A cell's line is its position."""
     columns = []
     for header in map(str, frame):
         column = frame[header]
@@ -58,8 +58,8 @@ def text_columns(frame: pd.DataFrame, exact: Sequence[str] = ()) -> list[Column]
         elif not pd.api.types.is_numeric_dtype(column):
             column = column.astype("string")
         cells = pa.Table.from_pandas(column.to_frame(), preserve_index=False).column(0)
-        text = as_text(cells) if header in exact else trimmed(as_text(cells))
-        columns.append(Column(header, "", text, np.arange(len(frame))))
+        cells = as_text(cells) if header in exact else from_typed(cells)
+        columns.append(Column(header, "", cells, np.arange(len(frame))))
     return columns
 
 

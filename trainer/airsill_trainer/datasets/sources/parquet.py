@@ -1,4 +1,4 @@
-"""A Parquet file as a table of text, so that it is read like any other."""
+"""A Parquet file as a table like any other. Numbers and times stay as they are stored."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from airsill.errors import InputError
+from airsill_trainer.datasets.parse.arrow import as_text
 from airsill_trainer.datasets.parse.limits import MAX_CELL_CHARACTERS, check_size, check_width
-from airsill_trainer.datasets.parse.table import Column, Table, as_text, distinct, trimmed
+from airsill_trainer.datasets.parse.table import Column, Table, distinct, from_typed, stays_typed
 from airsill_trainer.datasets.vendors import recognise
 
 BATCH_ROWS = 1 << 14
@@ -25,7 +26,7 @@ CELL_BYTES = 4
 def read_parquet(path: Path) -> Table:
     try:
         with path.open("rb") as file:
-            batches = list(_text_batches(file))
+            batches = list(_batches(file))
     except pa.ArrowException as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
     if not batches:
@@ -33,13 +34,13 @@ def read_parquet(path: Path) -> Table:
     table = pa.Table.from_batches(batches)
     lines = 1 + np.arange(len(table))
     columns = [
-        Column(header, "", trimmed(cells), lines)
+        Column(header, "", from_typed(cells), lines)
         for header, cells in zip(distinct(table.column_names), table.columns, strict=True)
     ]
     return Table(columns, recognise(",".join(table.column_names)))
 
 
-def _text_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
+def _batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
     """A repeated string stays in its dictionary until it has been cut short."""
     about = parquet.read_metadata(file)
     check_width(about.num_columns)
@@ -52,10 +53,11 @@ def _text_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
     reader = parquet.ParquetFile(file, read_dictionary=[n for n in names if n not in delta])
     unpacked_bytes = 0
     for batch in reader.iter_batches(DELTA_BATCH_ROWS if delta else BATCH_ROWS, columns=names):
-        text = pa.record_batch([_short_text(cells) for cells in batch], batch.schema.names)
-        unpacked_bytes += text.nbytes
+        columns = [c if stays_typed(c) else _short_text(c) for c in batch]
+        short = pa.record_batch(columns, batch.schema.names)
+        unpacked_bytes += short.nbytes
         check_size(about.num_rows, unpacked_bytes)
-        yield text
+        yield short
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -19,7 +19,7 @@ from airsill_trainer.datasets.parse.layout import (
     TableLayout,
     find_layout,
 )
-from airsill_trainer.datasets.parse.limits import check_filled, check_size, check_width
+from airsill_trainer.datasets.parse.limits import check_blank, check_filled, check_size, check_width
 from airsill_trainer.datasets.parse.rows import split_rows
 from airsill_trainer.datasets.parse.table import (
     Column,
@@ -31,6 +31,7 @@ from airsill_trainer.datasets.vendors import VendorFormat, recognise
 
 LONGEST_LINE_BYTES = 1 << 20
 SIGNATURE_BYTES = 1 << 13
+SEPARATORS = b",;\t\r\n"
 
 
 def read_text(path: Path, options: FileOptions, notes: list[str]) -> Table:
@@ -72,14 +73,16 @@ def _bytes(path: Path) -> bytes:
 
 def _check_unpacked(pieces: Iterable[bytes]) -> None:
     """Count the lines and bytes, with only one piece in memory."""
-    lines = size = 0
+    lines = size = blank_bytes = 0
     for piece in pieces:
         breaks = piece.count(b"\n") or piece.count(b"\r")
         if not breaks and len(piece) == LONGEST_LINE_BYTES:
             raise InputError(f"line {lines + 1} is over {len(piece) >> 20} MiB long. Remove it.")
         lines += breaks
         size += len(piece)
+        blank_bytes += 0 if piece.strip(SEPARATORS) else len(piece)
         check_size(lines, size)
+        check_blank(blank_bytes)
         check_filled(lines, 1, size)
 
 
@@ -99,6 +102,9 @@ def _text(data: bytes, encoding: str | None) -> tuple[str, VendorFormat]:
 
 def _tidy(data: bytes, vendor: VendorFormat) -> bytes:
     data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # A spreadsheet may end its table with a million rows of separators.
+    end = data.find(b"\n", len(data.rstrip(SEPARATORS))) + 1
+    data = data[: end or None]
     return re.sub(vendor.strip.encode(), b"", data) if vendor.strip else data
 
 
