@@ -20,6 +20,8 @@ from airsill.quality.signals import CLIMATE, run_starts
 
 # A reading finds its place, and a duplicate is recognised, among this many before it.
 READINGS_KEPT = 128
+# A long recording is checked in pieces that fit the processor's cache.
+READINGS_AT_ONCE = 1 << 15
 # Fewer late readings may be strays with a wrong stamp.
 READINGS_IN_A_BACKLOG = 4
 # A pollutant that is sent only on change must still show signs of life.
@@ -120,6 +122,13 @@ class ReadingBuffer(Struct):
         if (times[1:] < times[:-1]).any():
             order = times.argsort(kind="stable")
             times, durations, values = times[order], durations[order], values[order]
+        for first in range(0, len(times), READINGS_AT_ONCE):
+            rows = slice(first, first + READINGS_AT_ONCE)
+            self._follow_flatlines(names, times[rows], durations[rows], values[rows])
+
+    def _follow_flatlines(
+        self, names: tuple[str, ...], times: Floats, durations: Floats, values: Floats
+    ) -> None:
         for name in names:
             if not quantity(name).pollutant:
                 continue

@@ -178,6 +178,8 @@ def _worth_a_look(steps: Floats) -> list[tuple[int, int]]:
     if len(firsts) > 4 * SETTLED_READINGS:
         matters = stops - firsts >= SETTLED_READINGS
         matters[[0, -1]] = True
-        near = np.convolve(matters, np.ones(4 * OTHERS_TO_MOVE + 1), "same") > 0
+        around = np.arange(-2 * OTHERS_TO_MOVE, 2 * OTHERS_TO_MOVE + 1)
+        near = np.zeros(len(firsts), bool)
+        near.put(np.flatnonzero(matters)[:, None] + around, True, mode="clip")
         firsts, stops = firsts[near], stops[near]
     return list(zip(firsts.tolist(), stops.tolist(), strict=True))

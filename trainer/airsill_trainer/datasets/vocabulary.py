@@ -119,6 +119,7 @@ def quantity_of_units(header: str) -> str | None:
     return found.name if found and found.exact else None
 
 
+@lru_cache(REMEMBERED)
 def is_bare(header: str) -> bool:
     """Whether a header is the name of a quantity, with no other word but its unit."""
     name = words(split_unit(header)[0])

@@ -195,7 +195,7 @@ def _is_count(column: Column) -> bool:
 def is_daily(timeline: Timeline) -> bool:
     """Whether the rows give dates alone, to which a spreadsheet may have added midnight."""
     seconds = timeline.stamps.seconds + (timeline.offset_s or 0)
-    if (seconds % DAY_S).any():
+    if (seconds[:2] % DAY_S).any() or (seconds % DAY_S).any():
         return False
     return bool(np.ptp(seconds) or not timeline.text.matches(":").any())
 

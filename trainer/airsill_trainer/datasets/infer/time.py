@@ -182,8 +182,8 @@ def _combine(
     """The clock's columns count only where the dates have no time of day of their own."""
     text, used = join(dates, "-"), dates
     stamps = read_stamps(text, order, hint)
-    timed = np.nan_to_num(stamps.seconds) % DAY_S != 0
-    if clock and timed.sum() <= np.isfinite(stamps.seconds).sum() / 4:
+    timed = np.nan_to_num(stamps.seconds) % DAY_S != 0 if clock else None
+    if timed is not None and timed.sum() <= np.isfinite(stamps.seconds).sum() / 4:
         written = join(clock, ":")
         within = read_clock(pc.replace_substring_regex(written.text, DAY_ZERO, ""))
         seconds = np.where(timed, np.nan, stamps.seconds + within.seconds)
@@ -221,7 +221,7 @@ def join(columns: list[Column], separator: str) -> Column:
 
 
 def _head(column: Column) -> Column:
-    cells = as_text(column.cells.drop_null()[:SAMPLE_ROWS])
+    cells = column.cells.drop_null()[:SAMPLE_ROWS]
     return structs.replace(column, cells=cells, lines=column.lines[: len(cells)])
 
 
@@ -232,13 +232,13 @@ def _sample(column: Column) -> Stamps | None:
 
 
 def _is_dated(column: Column) -> bool:
-    first = _head(column).cells[0].as_py()
+    first = _head(column).at(0)
     return bool(len(first) > 7 and STAMP.match(first) and _sample(column))
 
 
 def is_clock(column: Column) -> bool:
     pattern = rf"^({DAY_ZERO})?\d\d?(:\d\d|\.\d\d(\.\d\d)?$|h\d\d| ?[ap]m$)"
-    return bool(_head(column).matches(pattern).mean() > 0.5) and not _sample(column)
+    return not _sample(column) and bool(_head(column).matches(pattern).mean() > 0.5)
 
 
 def _is_sparse(column: Column, rivals: list[Column]) -> bool:
@@ -248,7 +248,7 @@ def _is_sparse(column: Column, rivals: list[Column]) -> bool:
 def _demerit(column: Column, rivals: list[Column]) -> tuple[bool, ...]:
     stamps = _sample(column)
     absolute = _stated_offset_s(column) is not None or (stamps and stamps.absolute.any())
-    constant = len(_head(column).levels()[0]) == 1
+    constant = len(pc.unique(_head(column).cells)) == 1
     return not column.chosen, _is_sparse(column, rivals), not absolute, constant
 
 

@@ -5,12 +5,14 @@ import re
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 
 from airsill.core.arrays import Floats
 from airsill.core.time import HOUR_S, time_zone
 from airsill.errors import InputError
 from airsill_trainer.datasets.infer.time import Timeline
 from airsill_trainer.datasets.options import FileOptions, OpenQuestion
+from airsill_trainer.datasets.parse.arrow import as_text, spread
 from airsill_trainer.datasets.parse.datetimes import Stamps, named_offset_s
 from airsill_trainer.datasets.parse.table import Column, Table
 from airsill_trainer.datasets.vocabulary import split_unit
@@ -154,8 +156,9 @@ def _offsets_in_column(column: Column) -> Floats | None:
 
 
 def _offsets_in_cells(text: Column) -> list[float | None]:
-    step = len(text.cells) // SAMPLE_ROWS + 1
-    cells = (text.at(row) for row in range(0, len(text.cells), step))
+    if pa.types.is_timestamp(text.cells.type) and text.cells.type.tz in (None, "UTC"):
+        return []
+    cells = as_text(spread(text.cells, SAMPLE_ROWS)).drop_null().to_pylist()
     found = (re.search(r":\d\d(?:\.\d+)? ?(?:UTC|GMT)?([-+][\d:]+)$", cell) for cell in cells)
     return [named_offset_s(f"UTC{offset}") for offset in {each[1] for each in found if each}]
 

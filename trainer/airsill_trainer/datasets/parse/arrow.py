@@ -20,6 +20,8 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 def as_text(cells: Cells) -> Cells:
     """Typed cells as text that gives the same values back. NaN is an empty cell."""
+    if is_text(cells):
+        return cells
     cells = without_nan(cells)
     if pa.types.is_duration(cells.type):  # As text, it would be a count with no unit.
         seconds = cells.cast(pa.duration("s"), safe=False).cast(pa.string())
@@ -73,6 +75,11 @@ def strings(texts: Sequence[str]) -> pa.Array:
 
 def indices(rows: Ints) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+
+
+def spread(cells: Cells, count: int) -> Cells:
+    """About so many cells, from all over a column."""
+    return cells.take(indices(np.arange(0, len(cells), max(1, len(cells) // count))))
 
 
 def mask(keep: Bools) -> pa.Array:

@@ -14,6 +14,8 @@ from airsill_trainer.datasets.vocabulary import is_unit, names_time
 
 HEAD_CHARACTERS = 1 << 20
 HEAD_ROWS = 300
+# No title has so many dated rows one after another.
+DATA_ROWS = 40
 ENCODING_ADVICE = "Text that is not UTF-8 needs --encoding cp1252 (Windows) or --encoding utf-16."
 DELIMITERS = "\t;,|"
 # A date, a time of day, a year, a spreadsheet's day number or an epoch, at the start of a cell.
@@ -35,6 +37,7 @@ class TableLayout(Struct, frozen=True):
     """Data starts on `first_line`, `offset` characters in.
 
     Most of its rows have `width` cells, and those at the places `dated` match `stamp`.
+    `sample` is its first row.
     """
 
     delimiter: str
@@ -46,6 +49,7 @@ class TableLayout(Struct, frozen=True):
     offset: int
     stamp: re.Pattern[str]
     dated: set[int]
+    sample: list[str]
 
     def is_row(self, line: str) -> bool:
         """Whether a line would be a whole row of data, if its quotation marks meant nothing."""
@@ -75,7 +79,7 @@ def find_layout(text: str, elapsed: bool) -> TableLayout:
     stamp = COUNT if elapsed else STAMP
     best = None
     for delimiter in (mark for mark in DELIMITERS if mark in head):
-        rows = list(islice(_rows(head, delimiter, stamp), HEAD_ROWS))
+        rows = _until_data(_rows(head, delimiter, stamp))
         for score, header, first in _candidates(rows):
             if best is None or score > best[0]:
                 best = score, delimiter, rows[header:first], rows[first:]
@@ -102,7 +106,9 @@ def find_layout(text: str, elapsed: bool) -> TableLayout:
     title = head[: above[0].start]
     stamped = data[0].stamps & set(range(width))
     dated = {place for place in stamped if names_time(headers[place])} or stamped
-    return TableLayout(delimiter, title, headers, units, width, first_line, offset, stamp, dated)
+    return TableLayout(
+        delimiter, title, headers, units, width, first_line, offset, stamp, dated, data[0].cells
+    )
 
 
 def _rows(head: str, delimiter: str, stamp: re.Pattern[str]) -> Iterator[HeadRow]:
@@ -118,6 +124,17 @@ def _rows(head: str, delimiter: str, stamp: re.Pattern[str]) -> Iterator[HeadRow
             start = lines.tell()
     except csv.Error:
         return
+
+
+def _until_data(rows: Iterator[HeadRow]) -> list[HeadRow]:
+    """The first rows, up to where they plainly are data."""
+    head, dated = [], 0
+    for row in islice(rows, HEAD_ROWS):
+        head.append(row)
+        dated = dated + 1 if row.stamps else 0
+        if dated == DATA_ROWS:
+            break
+    return head
 
 
 def _candidates(rows: list[HeadRow]) -> Iterator[tuple[tuple[bool, bool, int], int, int]]:

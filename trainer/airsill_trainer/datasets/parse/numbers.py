@@ -14,7 +14,6 @@ from airsill.core.readings import INVALID
 from airsill_trainer.datasets.options import OpenQuestion
 from airsill_trainer.datasets.parse.arrow import (
     Cells,
-    as_text,
     bools,
     encode,
     equals,
@@ -23,7 +22,7 @@ from airsill_trainer.datasets.parse.arrow import (
     mask,
     matches,
     only,
-    strings,
+    spread,
 )
 from airsill_trainer.datasets.parse.table import Column
 from airsill_trainer.datasets.vocabulary import is_unit
@@ -61,12 +60,8 @@ def decimal_mark(columns: Sequence[Column], delimiter: str) -> str | None:
     Where they show none it is "plain", a point unless a cell has a comma; between semicolons, and
     where they show both, it is None.
     """
-    samples = [strings([])]
-    for column in columns:
-        sample = np.zeros(len(column.cells), bool)
-        sample[:: max(1, len(sample) // SAMPLE_ROWS)] = True
-        samples.append(as_text(pc.unique(column.cells.filter(mask(sample)))))
-    shown = _marks_shown(pa.concat_arrays(samples))
+    samples = [pc.unique(spread(c.cells, SAMPLE_ROWS)) for c in columns if is_text(c.cells)]
+    shown = _marks_shown(pa.concat_arrays(samples)) if samples else set()
     if len(shown) == 1:
         return shown.pop()
     return "plain" if delimiter != ";" and not shown else None

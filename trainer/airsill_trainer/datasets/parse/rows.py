@@ -1,5 +1,6 @@
 """The lines below a header as cells, none of which may slip into another column or row."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -10,23 +11,30 @@ import pyarrow as pa
 import pyarrow.csv
 
 from airsill.errors import InputError
+from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.parse.arrow import indices, matches, strings
 from airsill_trainer.datasets.parse.layout import HEAD_CHARACTERS, NUMBER, TableLayout
 from airsill_trainer.datasets.parse.limits import check_filled
 from airsill_trainer.datasets.parse.table import SKIP_ADVICE
+from airsill_trainer.datasets.vocabulary import guess, role
 
 MAX_RAGGED_ROWS = 1_000_000
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?P<utc>Z|\+00:00)?")
 
 
 def split_rows(
-    data: bytes, start: int, layout: TableLayout, lenient: bool, notes: list[str]
+    data: bytes, start: int, layout: TableLayout, options: FileOptions, notes: list[str]
 ) -> list[pa.ChunkedArray]:
     """A column per header, with a cell for each row from `start` on, blank rows included."""
     lines = data.count(b"\n", start) + (not data.endswith(b"\n"))
     check_filled(lines, len(layout.headers), len(data))
     quoted = data.find(b'"', start) >= 0
+    # Then no cell has a decimal comma, and none needs its spelling.
+    is_plain = layout.delimiter == "," and not (quoted or options.decimal or options.missing)
+    if is_plain and (columns := _typed(data, start, layout)):
+        return columns
     try:
-        table, ragged = _parse(data, start, layout, quoted)
+        table, ragged = _parse(data, start, layout, quoted, [pa.string()] * layout.width)
         rows = len(table) + len(ragged)
         last_line = data.rfind(b"\n", 0, -1) + 1
         if quoted and (rows < lines or b'"' in data[last_line:]):
@@ -35,14 +43,29 @@ def split_rows(
         if _breaks_off(cut_off, layout):
             notes.append(f"Line {layout.first_line + rows - 1} breaks off, and was left out.")
             ragged[rows - 1] = ""
-        return list(_with_ragged(table, ragged, layout, lenient, notes).columns)
+        return list(_with_ragged(table, ragged, layout, options.skip_damaged, notes).columns)
     except (pa.ArrowInvalid, csv.Error) as error:
         _refuse_swallowed_rows(data, start, layout)
         raise InputError(f"its rows cannot be split into cells: {str(error)[:200]}") from None
 
 
+def _typed(data: bytes, start: int, layout: TableLayout) -> list[pa.ChunkedArray] | None:
+    """The quick way, for a table as programs write it: its times and quantities are never text."""
+    cells = (layout.sample + [""] * layout.width)[: layout.width]
+    with contextlib.suppress(pa.ArrowInvalid):
+        table, ragged = _parse(data, start, layout, False, list(map(_type, layout.headers, cells)))
+        return None if ragged else list(table.columns)
+    return None
+
+
+def _type(header: str, cell: str) -> pa.DataType:
+    if iso := ISO_TIME.fullmatch(cell):
+        return pa.timestamp("us", "UTC" if iso["utc"] else None)
+    return pa.float64() if guess(header) and not role(header) else pa.string()
+
+
 def _parse(
-    data: bytes, start: int, layout: TableLayout, quoted: bool
+    data: bytes, start: int, layout: TableLayout, quoted: bool, types: list[pa.DataType]
 ) -> tuple[pa.Table, dict[int, str]]:
     """The rows of the usual width, and the text of each other row by its place."""
     names = [str(index) for index in range(layout.width)]
@@ -64,7 +87,7 @@ def _parse(
             newlines_in_values=quoted,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
+            column_types=dict(zip(names, types, strict=True)),
             null_values=[""],
             strings_can_be_null=True,
         ),

@@ -18,6 +18,7 @@ from airsill_trainer.datasets.parse.arrow import (
     bools,
     encode,
     equals,
+    is_text,
     mask,
     matches,
     only,
@@ -34,7 +35,7 @@ SKIP_ADVICE = "add --skip-damaged to leave out what cannot be read"
 class Column(Struct, frozen=True):
     """Cells, null where empty, with the line of the file that each is on.
 
-    They are text, unless the source stores numbers or times. `text` always is.
+    They are text, or numbers and times where the source leaves no doubt of those. `text` always is.
 
     A measurement has no `role`. It has a `name` if a vendor format gives one, or if the user
     has `chosen` it.
@@ -53,7 +54,9 @@ class Column(Struct, frozen=True):
         return as_text(self.cells)
 
     def at(self, row: int) -> str:
-        return as_text(self.cells[row : row + 1])[0].as_py() or ""
+        """A cell as text. A stored time is given without idle zeros."""
+        text = as_text(self.cells[row : row + 1])[0].as_py() or ""
+        return text if is_text(self.cells) else re.sub(r"(:00)?\.0+(?=Z?$)", "", text)
 
     @property
     def filled(self) -> int:
@@ -142,6 +145,8 @@ def distinct(headers: list[str]) -> list[str]:
 
 def trimmed(cells: pa.ChunkedArray) -> Cells:
     """Without the spaces and quotation marks around each cell; null where nothing is left."""
+    if not is_text(cells):
+        return cells
     text = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in cells.chunks)
     # Most columns hold only ASCII that sorts after the apostrophe, and so need no trimming.
     if any(codes.min(initial=127) <= ord("'") for codes in text):

@@ -31,6 +31,8 @@ from airsill_trainer.datasets.vendors import VendorFormat, recognise
 
 LONGEST_LINE_BYTES = 1 << 20
 SIGNATURE_BYTES = 1 << 13
+ROWS_OF_DATA = re.compile(rb"(?:\n\d.*){8}")
+BLANK_END_BYTES = 1 << 12
 SEPARATORS = b",;\t\r\n"
 
 
@@ -80,7 +82,7 @@ def _check_unpacked(pieces: Iterable[bytes]) -> None:
             raise InputError(f"line {lines + 1} is over {len(piece) >> 20} MiB long. Remove it.")
         lines += breaks
         size += len(piece)
-        blank_bytes += 0 if piece.strip(SEPARATORS) else len(piece)
+        blank_bytes += 0 if piece.lstrip(SEPARATORS) else len(piece)
         check_size(lines, size)
         check_blank(blank_bytes)
         check_filled(lines, 1, size)
@@ -90,6 +92,8 @@ def _text(data: bytes, encoding: str | None) -> tuple[str, VendorFormat]:
     """In the encoding that the user names, else that of the vendor's format, else UTF-8."""
     # The export of a fleet can have more headers than fit in `SIGNATURE_BYTES`.
     head = data[: max(SIGNATURE_BYTES, data.find(b"\n", 0, HEAD_CHARACTERS))]
+    if rows := ROWS_OF_DATA.search(head):
+        head = head[: rows.end()]
     try:
         vendor = recognise(head.decode(encoding or "utf-8", "replace"))
         return data.decode(encoding or vendor.encoding), vendor
@@ -101,10 +105,12 @@ def _text(data: bytes, encoding: str | None) -> tuple[str, VendorFormat]:
 
 
 def _tidy(data: bytes, vendor: VendorFormat) -> bytes:
-    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     # A spreadsheet may end its table with a million rows of separators.
-    end = data.find(b"\n", len(data.rstrip(SEPARATORS))) + 1
-    data = data[: end or None]
+    if not data[-BLANK_END_BYTES:].strip(SEPARATORS):
+        data = data[: data.find(b"\n", len(data.rstrip(SEPARATORS))) + 1]
     return re.sub(vendor.strip.encode(), b"", data) if vendor.strip else data
 
 
@@ -115,4 +121,4 @@ def _split_cells(
     layout = find_layout(head, elapsed=bool(vendor.start))
     start = len(head[: layout.offset].encode())
     check_width(len(layout.headers))
-    return layout, split_rows(data, start, layout, options.skip_damaged, notes)
+    return layout, split_rows(data, start, layout, options, notes)
