@@ -1,1 +1,6 @@
-"""A fleet over weeks: what to repair, where the air is bad, and what drivers breathed."""
+"""What a fleet's readings tell the depot. See docs/fleet.md.
+
+`portions` cut the sources up, `slots` summarise each portion, and `summary` keeps the result in
+Parquet. `tables` query it. `rankings`, `findings` and `changes` work on those tables, and `review`
+puts them together.
+"""
