@@ -65,7 +65,10 @@ def changed_days(panel: Panel, changes: Sequence[Change]) -> Bools:
 
 
 def effects(
-    panel: Panel, changes: Sequence[Change], names: Sequence[str], faulty: Collection[tuple[str, str]],
+    panel: Panel,
+    changes: Sequence[Change],
+    names: Sequence[str],
+    faulty: Collection[tuple[str, str]],
     drifting: Collection[tuple[str, str]],
 ) -> Iterator[Effect]:
     """Of each kind of work on each pollutant. Vehicles and pollutants come in pairs.
@@ -131,7 +134,9 @@ def _effect(
     size = float(np.mean(own))
     squares = np.sum((np.array(own) - size) ** 2) + np.nansum(mean(np.square(others), axis=0))
     # Where the dates differ, an unchanged bus's errors partly cancel.
-    shared = np.nansum(mean(np.array(others), axis=0) ** 2) / max(np.nansum(mean(np.square(others), axis=0)), 1e-12)
+    shared = np.nansum(mean(np.array(others), axis=0) ** 2) / max(
+        np.nansum(mean(np.square(others), axis=0)), 1e-12
+    )
     error = np.sqrt(squares / freedom * (1 / len(own) + (shared if controls > 1 else 1) / controls))
     reach = float(t.ppf((1 + CONFIDENCE) / 2, freedom) * error)
     percents = (100 * np.expm1([size, size - reach, size + reach])).round(1).tolist()

@@ -121,7 +121,9 @@ class Screening:
         creeping = comparison.creeping_since(bus)
         # A value that still moves is given as it is now.
         days = comparison.usable_days(bus)[-(shift.days if creeping is None else FEWEST_DAYS) :]
-        found, usual = (_amount(gauge.shown(mean(one[days])), gauge.unit) for one in (measured, expected))
+        found, usual = (
+            _amount(gauge.shown(mean(one[days])), gauge.unit) for one in (measured, expected)
+        )
         sentences = [
             f"{gauge.label} was {found} in its last {len(days)} service days, where {usual} was "
             f"expected from {self._basis(bus, shift)}.",
@@ -159,7 +161,10 @@ class Diagnosis:
         enough = (panel.in_service & ~changed).sum(axis=0) >= 2
         self.pool = ~(changed & enough)
         self.buses = range(panel.shape[0])
-        sensors = {name: (panel.daily(f"{name}_s") > 0).any(axis=1).sum() for name in ("pm25", "pm10", "pm1")}
+        sensors = {
+            name: (panel.daily(f"{name}_s") > 0).any(axis=1).sum()
+            for name in ("pm25", "pm10", "pm1")
+        }
         self.pm = max(sensors, key=sensors.__getitem__)
 
     @cached_property
@@ -170,7 +175,9 @@ class Diagnosis:
 
     def unchecked(self) -> Iterator[Unchecked]:
         known = {(one.device, one.kind) for one in self.findings}
-        drifting = {(one.device, one.quantity) for one in self.findings if one.kind == "sensor-drift"}
+        drifting = {
+            (one.device, one.quantity) for one in self.findings if one.kind == "sensor-drift"
+        }
         for bus, device in enumerate(self.panel.devices):
             for kind in (kind for kind in CHECKS if (device, kind) not in known):
                 screening = self._screening(kind, bus)
@@ -196,7 +203,8 @@ class Diagnosis:
             alongside = [
                 one
                 for one in (*leaks[1:], *others)
-                if one.kind == leak.kind or (one.kind == "filter" and abs(one.since - leak.since).days <= SAME_ONSET_DAYS)
+                if one.kind == leak.kind
+                or (one.kind == "filter" and abs(one.since - leak.since).days <= SAME_ONSET_DAYS)
             ]
             if labels := [quantity(one.quantity).label for one in alongside]:
                 evidence = f"{leak.evidence} {' and '.join(labels)} rose with it."
@@ -221,7 +229,9 @@ class Diagnosis:
         if not math.isnan(parked):
             return screening.finding(bus, shift, "exhaust-leak", "It falls when the bus is parked.")
         if creeps(bus) is not None:
-            floor = self._against(indicators.gas_floor(self.panel, name), screening).since(bus, shift.first)
+            floor = self._against(indicators.gas_floor(self.panel, name), screening).since(
+                bus, shift.first
+            )
             if floor and floor.size >= OFFSET_SHARE * shift.size:
                 remark = "Each day's lowest reading has risen as much, which a leak would not do."
                 return screening.finding(bus, shift, "sensor-drift", remark)
@@ -251,7 +261,9 @@ class Diagnosis:
         if swung and swung.size < AGREEING_SHARE * shift.size:
             return False
         if is_counted:
-            return not _contradicts(self._against(self._excess.gauge.indicator, screening), bus, shift)
+            return not _contradicts(
+                self._against(self._excess.gauge.indicator, screening), bus, shift
+            )
         if shift.is_anchored:
             return True
         lingering = indicators.co2_lingering(self.panel)
@@ -328,12 +340,16 @@ class Diagnosis:
     @cached_property
     def _inside(self) -> Screening:
         indicator, about = indicators.particles(self.panel, self.pm), quantity(self.pm)
-        return Screening(Gauge(self.pm, indicator, about.label, about.unit, np.exp), self.panel, self.pool)
+        return Screening(
+            Gauge(self.pm, indicator, about.label, about.unit, np.exp), self.panel, self.pool
+        )
 
     @cached_property
     def _staleness(self) -> Screening:
         indicator = indicators.staleness(self.panel)
-        gauge = Gauge("co2", indicator, "Fresh air", "air changes an hour", lambda log: np.exp(-log))
+        gauge = Gauge(
+            "co2", indicator, "Fresh air", "air changes an hour", lambda log: np.exp(-log)
+        )
         return Screening(gauge, self.panel, self.pool)
 
     @cached_property

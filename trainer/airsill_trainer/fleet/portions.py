@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct, structs
 
+from airsill.core.labels import overlaid
 from airsill.core.spans import Span
 from airsill.core.time import DAY_S, time_zone
 from airsill.errors import ADDRESS, InputError
@@ -107,11 +108,12 @@ class StoredDay(Struct, frozen=True):
     def read(self, options: FileOptions) -> list[DeviceData]:
         with reading(self.folder) as db:
             pieces = [piece.intervals for piece in queries.pieces_in_rows(db, self.sizes)]
+            labels = overlaid(queries.labels_in_rows(db, self.sizes))
         grid = on_one_grid(pieces, ALL_TIME)
         if grid is None or len(pieces) < len(self.sizes):
             raise InputError(f"{self.folder}: the agent has just rewritten a day. Run it again.")
         flag_saturated(grid, by_name(options.full_scale, options))
-        return [DeviceData(self.vehicle, options.zone or self.zone, grid, grid.end)]
+        return [DeviceData(self.vehicle, options.zone or self.zone, grid, grid.end, labels=labels)]
 
 
 class WholeStore(Struct, frozen=True):
@@ -173,7 +175,9 @@ def _files(paths: list[Path]) -> Iterator[FilePortion]:
     stems = Counter(map(_stem, paths))
     for path in paths:
         name = DATE_IN_NAME.sub("", _stem(path)).strip(" _.-")
-        is_folders = not name or (stems[_stem(path)] > 1 and not DATE_IN_NAME.search(path.parent.name))
+        is_folders = not name or (
+            stems[_stem(path)] > 1 and not DATE_IN_NAME.search(path.parent.name)
+        )
         yield FilePortion(path, path.parent.name if is_folders else name)
 
 
@@ -221,4 +225,4 @@ def _whole(recording: Recording) -> DeviceData:
             f"{recording.device}: the frame holds an agent's intervals, but {recording.loss}, "
             "so a faulty sensor could hide. Give the source itself."
         )
-    return in_period(recording, ALL_TIME)
+    return structs.replace(in_period(recording, ALL_TIME), labels=recording.labels)

@@ -134,7 +134,9 @@ def _calibrations(options: FileOptions) -> list[bytes]:
     if options.calibration is None:
         return []
     path = Path(options.calibration)
-    return [file.read_bytes() for file in (sorted(path.glob("*.toml")) if path.is_dir() else [path])]
+    return [
+        file.read_bytes() for file in (sorted(path.glob("*.toml")) if path.is_dir() else [path])
+    ]
 
 
 def _digest(about: object) -> str:
