@@ -164,7 +164,9 @@ class Comparison:
         self.excess[bus] = np.where(comparable, excess, np.nan)
         self.has_peers[bus] = peers[last] > 0
         if peers[last]:
-            variance = bus_variance * (1 + mean(trust[comparable] / np.maximum(peers, 1)[comparable]))
+            variance = bus_variance * (
+                1 + mean(trust[comparable] / np.maximum(peers, 1)[comparable])
+            )
         elif route_sd is not None and len(overall):
             variance = (bus_variance + route_sd**2) * (1 + 1 / len(overall))
         elif routes[last] == UNKNOWN:
@@ -216,7 +218,9 @@ def shifts(indicator: Indicator, routes: Ints, pool: Bools) -> tuple[Comparison,
     final = Comparison(indicator, routes, sound)
     found = {bus: final.strongest(bus) for bus in range(len(routes))}
     return final, {
-        bus: shift for bus, shift in found.items() if shift and not final.shared_by_route(bus, shift)
+        bus: shift
+        for bus, shift in found.items()
+        if shift and not final.shared_by_route(bus, shift)
     }
 
 

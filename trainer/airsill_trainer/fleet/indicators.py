@@ -93,10 +93,14 @@ def co2_lingering(panel: Panel) -> Indicator:
 
 def co2_offset(panel: Panel) -> Indicator:
     """What the sensor adds, in ppm. Load and ventilation scale the mean and the floor alike."""
-    floor, level = (panel.daily(f"co2_{name}") - CABIN.outdoor_co2_ppm for name in ("floor", "read"))
+    floor, level = (
+        panel.daily(f"co2_{name}") - CABIN.outdoor_co2_ppm for name in ("floor", "read")
+    )
     shares = floor / np.maximum(level, LEAST_EXCESS_PPM)
     # The lower half of the fleet, in case several of its sensors read high.
-    share = np.clip(np.nan_to_num(median(np.where(shares <= median(shares), shares, np.nan))), 0, 0.7)
+    share = np.clip(
+        np.nan_to_num(median(np.where(shares <= median(shares), shares, np.nan))), 0, 0.7
+    )
     offset = (floor - share * level) / (1 - share)
     return Indicator(panel.all_day(offset), 90.0, 8.0, 30.0, 20.0)
 

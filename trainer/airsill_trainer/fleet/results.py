@@ -30,7 +30,9 @@ def tables(review: Review) -> dict[str, pd.DataFrame]:
 
 def document(review: Review) -> dict[str, Any]:
     """What is missing is None."""
-    return {key: json.loads(table.to_json(orient="records")) for key, table in tables(review).items()}
+    return {
+        key: json.loads(table.to_json(orient="records")) for key, table in tables(review).items()
+    }
 
 
 def write_csv_files(review: Review, folder: Path) -> None:

@@ -68,7 +68,9 @@ def review(
     panel = Panel(db)
     diagnosis = Diagnosis(panel, changed_days(panel, changes))
     findings = diagnosis.findings
-    drifts = [(one.device, one.quantity, one.since) for one in findings if one.kind == "sensor-drift"]
+    drifts = [
+        (one.device, one.quantity, one.since) for one in findings if one.kind == "sensor-drift"
+    ]
     drifting = pd.DataFrame(drifts, columns=["device", "quantity", "since"])
     tables = {group: ranking(db, group, names, drifting) for group in GROUPS}
 
@@ -76,7 +78,9 @@ def review(
     heard = {device for entry in summary.entries.values() for device in entry.notes}
     devices = [only] if only else sorted(heard | {one.vehicle for one in summary.unread} - {""})
     unchecked = [one for one in diagnosis.unchecked() if one.device in serving]
-    unchecked += [Unchecked(d, kind, NO_DATA) for d in devices if d not in serving for kind in CHECKS]
+    unchecked += [
+        Unchecked(d, kind, NO_DATA) for d in devices if d not in serving for kind in CHECKS
+    ]
     unchecked += _fallen_silent(panel, unchecked)
     faulty = {(one.device, name) for one in findings for name in _affected(one, names)}
     return Review(
@@ -109,15 +113,24 @@ def _fallen_silent(panel: Panel, known: list[Unchecked]) -> list[Unchecked]:
 
 
 def _with_standing(
-    ranked: pd.DataFrame, devices: list[str], findings: list[FleetFinding], unchecked: list[Unchecked]
+    ranked: pd.DataFrame,
+    devices: list[str],
+    findings: list[FleetFinding],
+    unchecked: list[Unchecked],
 ) -> pd.DataFrame:
     """Every vehicle, also one without data. Only one that passed every check is `sound`."""
-    table = ranked.drop(columns="vehicles").set_index("device").reindex(pd.Index(devices, name="device"))
+    table = (
+        ranked.drop(columns="vehicles")
+        .set_index("device")
+        .reindex(pd.Index(devices, name="device"))
+    )
     standing = pd.Series("sound", table.index)
     standing[table.index.isin([one.device for one in unchecked])] = "partly checked"
     standing[table["days"].isna()] = "no data"
     standing[table.index.isin([one.device for one in findings])] = "repair"
-    counts = [column for column in table if column in ("days", "hours") or column.endswith("_coverage")]
+    counts = [
+        column for column in table if column in ("days", "hours") or column.endswith("_coverage")
+    ]
     table[counts] = table[counts].fillna(0)
     table.insert(0, "standing", standing)
     return table.astype({"days": int}).reset_index()

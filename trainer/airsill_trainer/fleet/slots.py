@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from airsill.core.arrays import Floats
 from airsill.core.intervals import OFF_DUTY, Intervals
+from airsill.core.labels import texts_at
+from airsill.core.readings import ROUTE
 from airsill.core.resample import join
 from airsill.core.time import HOUR_S
 from airsill.exposure.options import SiteOptions
@@ -43,12 +45,12 @@ def slots_of(data: DeviceData) -> pa.Table:
 def _table(data: DeviceData, run: Intervals) -> pa.Table:
     air = join([run], names=(*POLLUTANTS, *CONTEXT))
     rows = np.flatnonzero(air.sent[:, [name != "off_duty" for name in air.names]].any(axis=1))
-    times = air.times[rows]
+    times, routes = air.times[rows], data.labels.get(ROUTE, ())
     columns: dict[str, object] = {
         "device": [data.device] * len(rows),
         "time": times.astype(np.int64),
         "local": _local(times, data.zone).astype("datetime64[s]"),
-        "route": _routes(air, rows),
+        "route": [route or None for route in texts_at(routes, times + SLOT_S / 2)],
         "off_duty": (air.flags[rows] & OFF_DUTY).any(axis=1),
     }
     for place, name in enumerate((*POLLUTANTS, *CONTEXT)):
@@ -58,14 +60,6 @@ def _table(data: DeviceData, run: Intervals) -> pa.Table:
             columns[f"{name}_s"] = (air.coverage[rows, place] * SLOT_S).astype(np.float32)
             columns[f"{name}_flags"] = air.flags[rows, place]
     return pa.table(columns, SLOTS)
-
-
-def _routes(air, rows):  # type: ignore[no-untyped-def]
-    routes = np.full(len(rows), None, object)
-    for name in air.names:
-        if name.startswith("route:"):
-            routes[air.column(name)[rows] > 0.5] = name[6:]
-    return routes
 
 
 def _local(times: Floats, zone: tzinfo) -> Floats:

@@ -16,7 +16,9 @@ def median(values: Floats, axis: int | None = None) -> Floats:
         return np.full(along.shape[1:], np.nan)
     count = np.isfinite(along).sum(axis=0)
     ordered = np.sort(along, axis=0)
-    return np.asarray((_at(ordered, (count - 1)[None] // 2) + _at(ordered, count[None] // 2))[0] / 2)
+    return np.asarray(
+        (_at(ordered, (count - 1)[None] // 2) + _at(ordered, count[None] // 2))[0] / 2
+    )
 
 
 def median_of_others(values: Floats, counted: Bools, fewest: int) -> Floats:
@@ -27,7 +29,9 @@ def median_of_others(values: Floats, counted: Bools, fewest: int) -> Floats:
     is_in = np.isfinite(pool)
     own_place = np.where(is_in, order.argsort(axis=0), len(pool))
     others = is_in.sum(axis=0) - is_in
-    middle = [_at(ordered, place + (place >= own_place)) for place in ((others - 1) // 2, others // 2)]
+    middle = [
+        _at(ordered, place + (place >= own_place)) for place in ((others - 1) // 2, others // 2)
+    ]
     return np.where(others >= fewest, (middle[0] + middle[1]) / 2, np.nan)
 
 

@@ -43,7 +43,11 @@ def review_sources(
 
 
 def _review(
-    sources: Sequence[Source], options: FileOptions, request: FleetRequest, out: Path, progress: Progress
+    sources: Sequence[Source],
+    options: FileOptions,
+    request: FleetRequest,
+    out: Path,
+    progress: Progress,
 ) -> Review:
     changes = read_changes(request.changes) if request.changes else []
     if request.since and request.until and request.since >= request.until:

@@ -14,15 +14,11 @@ import numpy as np
 from msgspec import structs
 
 from airsill.core.arrays import Bools, Floats
-<<<<<<< HEAD
 from airsill.core.columns import LENGTH, ROUTE_FIELD
 from airsill.core.labels import without_repeats
 from airsill.core.readings import ROUTE
-=======
-from airsill.core.columns import LENGTH
 from airsill.core.spans import Span
 from airsill.core.time import iso
->>>>>>> fleet
 from airsill.errors import InputError, Unavailable, refuse_secrets
 from airsill.influx.bounds import Bounds
 from airsill.influx.client import InfluxClient, QueryRefused
@@ -48,28 +44,12 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
     start, end = _period(_split(address))
     chunks: dict[str, list[dict[str, Floats]]] = defaultdict(list)
     serials: dict[str, dict[str, Serials]] = defaultdict(dict)
-<<<<<<< HEAD
     routes: dict[str, list[tuple[float, str]]] = defaultdict(list)
-    try:
-        for chunk in slices.read(start, end):
-            chunks[chunk["tags"]["device"]].append(_columns(chunk))
-            _note_serials(chunk, serials[chunk["tags"]["device"]])
-            routes[chunk["tags"]["device"]] += _texts(chunk, ROUTE_FIELD)
-    except QueryRefused as error:
-        message = f"{source} answered HTTP {error.status}."
-        if error.status in (401, 403):
-            message += " Set INFLUX_TOKEN, or INFLUX_PASSWORD and a user as in http://USER@HOST."
-        raise InputError(message) from None
-    except Unavailable as error:
-        raise InputError(f"{source} gave no whole answer: {error}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{source} does not answer as InfluxDB does. Check the port.") from None
-=======
     with _explained(source):
         for chunk in slices.read(start, end):
             chunks[chunk["tags"]["device"]].append(_columns(chunk))
             _note_serials(chunk, serials[chunk["tags"]["device"]])
->>>>>>> fleet
+            routes[chunk["tags"]["device"]] += _texts(chunk, ROUTE_FIELD)
     if not chunks:
         raise InputError(f'{source} has no such points in "air". Check the period and --station.')
     for device, found in chunks.items():
