@@ -68,7 +68,10 @@ class FleetTables:
     routes: pd.DataFrame
     hours: pd.DataFrame
     changes: pd.DataFrame
+    hotspots: pd.DataFrame
     notes: pd.DataFrame
+    # The rows of drivers.csv, if they were asked for.
+    drivers: pd.DataFrame | None
 
     def __repr__(self) -> str:
         return f"<FleetTables of {len(self.vehicles)} vehicles, with {len(self.findings)} findings>"
@@ -180,6 +183,10 @@ def assess_fleet(
     *,
     out: FilePath | None = None,
     changes: FilePath | None = None,
+    roster: FilePath | None = None,
+    drivers: bool = False,
+    guidelines: FilePath | Iterable[FilePath] | None = None,
+    gtfs: FilePath | None = None,
     since: str | date | None = None,
     until: str | date | None = None,
     jobs: int | None = 1,
@@ -197,6 +204,10 @@ def assess_fleet(
         Without it nothing is kept.
     changes
         A CSV file of work done, in the columns `vehicle`, `date` and `what`.
+    roster, drivers, guidelines
+        A CSV file of duties; whether to judge the drivers that the data names too; and by what.
+    gtfs
+        A feed, whose lines are drawn and whose stops name the hot spots.
     since, until
         The first local day, and the one after the last.
     jobs, scheduler
@@ -205,7 +216,7 @@ def assess_fleet(
     Returns
     -------
     The lists of `--json` as DataFrames: `findings`, `vehicles`, `unchecked`, `routes`, `hours`,
-    `changes` and `notes`.
+    `changes`, `hotspots` and `notes`. `drivers` is None unless it was asked for.
 
     Example
     -------
@@ -223,13 +234,18 @@ def assess_fleet(
             since=start.date() if start else None,
             until=end.date() if end else None,
             changes=None if changes is None else path_of("changes", changes),
+            roster=None if roster is None else path_of("roster", roster),
+            drivers=drivers,
+            guidelines=None if guidelines is None else names_of(guidelines),
+            gtfs=None if gtfs is None else path_of("gtfs", gtfs),
             jobs=jobs,
             scheduler=scheduler,
         )
         folder = None if out is None else path_of("out", out)
-        found = tables(review_sources(sources_of(data), file_options_of(options), request, folder))
+        review = review_sources(sources_of(data), file_options_of(options), request, folder)
+    found = tables(review)
     found["notes"]["note"] = found["notes"]["note"].map(with_keywords)
-    return FleetTables(**found)
+    return FleetTables(**found, drivers=review.drivers)
 
 
 def average(

@@ -529,7 +529,9 @@ def workshop() -> Json:
     levels = of_last_run("hot_spot", fields.replace('"excess"', '"excess" AS "level"'), '"rank"')
     places = p.geomap("Map of hot spots", f"{about} Red is the highest.", {"Excess": levels}, 8)
     panels = [run | {"gridPos": {"w": p.COLUMNS, "h": 4}}, findings, spots, places]
-    return p.dashboard("workshop", "Work list and hot spots", ("now-2d", "now"), [LOOK_BACK], panels)
+    return p.dashboard(
+        "workshop", "Work list and hot spots", ("now-2d", "now"), [LOOK_BACK], panels
+    )
 
 
 def main(folder: Path) -> None:

@@ -27,6 +27,29 @@ DAY = click.DateTime(["%Y-%m-%d"])
     type=click.Path(path_type=Path),
     help="Work that was done, in the columns vehicle, date and what.",
 )
+@click.option(
+    "--roster",
+    metavar="CSV",
+    type=click.Path(path_type=Path),
+    help="Duties: vehicle, from, to, and maybe route and driver. Drivers give drivers.csv.",
+)
+@click.option(
+    "--drivers", is_flag=True, help="Write drivers.csv, also for the drivers that the data names."
+)
+@click.option("--guidelines", metavar="A,B", help="For drivers.csv.  [default: a bus's]")
+@click.option(
+    "--gtfs",
+    metavar="FEED",
+    type=click.Path(path_type=Path),
+    help="A zip file or folder, whose lines are drawn and whose stops name the hot spots.",
+)
+@click.option(
+    "--upload",
+    "settings",
+    metavar="CONFIG",
+    type=click.Path(path_type=Path),
+    help="Write findings and hot spots for Grafana, to the InfluxDB in an agent's settings.",
+)
 @click.option("--from", "since", type=DAY, metavar="DAY", help="The first day, like 2027-01-15.")
 @click.option("--to", "until", type=DAY, metavar="DAY", help="The end, itself not included.")
 @click.option(
@@ -42,6 +65,11 @@ def fleet(
     sources: tuple[str, ...],
     out: Path,
     changes: Path | None,
+    roster: Path | None,
+    drivers: bool,
+    guidelines: str | None,
+    gtfs: Path | None,
+    settings: Path | None,
     since: datetime | None,
     until: datetime | None,
     days: int | None,
@@ -55,7 +83,9 @@ def fleet(
 
     from airsill_trainer.fleet.results import document
     from airsill_trainer.fleet.review import FleetRequest
+    from airsill_trainer.fleet.upload import output_in, upload
     from airsill_trainer.models.fleet_review import review_sources
+    from airsill_trainer.reports.words import counted
 
     if days and since:
         raise InputError("--days and --from both set the first day. Give one of them.")
@@ -66,13 +96,23 @@ def fleet(
         since=since.date() if since else None,
         until=until.date() if until else None,
         changes=changes,
+        roster=roster,
+        drivers=drivers,
+        guidelines=None if guidelines is None else [name.strip() for name in guidelines.split(",")],
+        gtfs=gtfs,
         jobs=jobs,
         scheduler=scheduler,
     )
+    influx = output_in(settings) if settings else None
     found = review_sources(sources, options, request, out, _in_tenths())
     for one in found.unread:
         click.echo(printable(f"Left out: {one.note}"), err=True)
     click.echo(f"Wrote {out / 'report.html'}", err=True)
+    if found.drivers is not None:
+        named = counted(found.drivers["driver"].nunique(), "driver")
+        click.echo(f"Wrote {out / 'drivers.csv'}, which names {named}", err=True)
+    if influx:
+        upload(influx, found, datetime.now(UTC).timestamp())
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(document(found))))
     else:

@@ -37,9 +37,13 @@ from airsill_trainer.datasets.vocabulary import label_key, slug, unit_key
 WEATHER = ("temperature", "rh", "pressure", "wind_speed", "wind_direction")
 # About 100 m.
 SCATTERED_DEGREES = 0.001
+POOLED = (
+    "Its rows name no vehicle, and many share a time in different places. "
+    "They are taken as pooled readings, which count only for hot spots."
+)
 
 
-def merge(parts: list[Part], options: FileOptions) -> list[Recording]:
+def merge(parts: list[Part], options: FileOptions, *, may_pool: bool = False) -> list[Recording]:
     names = {series.name for part in parts for series in part.series}
     for option, given in (
         ("--unit", options.units),
@@ -48,7 +52,8 @@ def merge(parts: list[Part], options: FileOptions) -> list[Recording]:
     ):
         if unknown := sorted(set(given) - names - set(QUANTITIES)):
             raise InputError(f'{option}: "{unknown[0]}" is none of {", ".join(sorted(names))}.')
-    return [_recording(device, own, options) for device, own in _by_device(parts).items()]
+    devices = _by_device(parts).items()
+    return [_recording(device, own, options, may_pool) for device, own in devices]
 
 
 def _by_device(parts: list[Part]) -> dict[str, list[Part]]:
@@ -115,7 +120,7 @@ def _any_rivals(parts: list[Part]) -> bool:
     )
 
 
-def _recording(device: str, parts: list[Part], options: FileOptions) -> Recording:
+def _recording(device: str, parts: list[Part], options: FileOptions, may_pool: bool) -> Recording:
     several = len({part.source for part in parts}) > 1
     notes = [
         f"{Path(part.source).name}: {note}" if several else note
@@ -127,7 +132,8 @@ def _recording(device: str, parts: list[Part], options: FileOptions) -> Recordin
     stored = tuple(rows for part in parts if part.has_pollutant for rows in part.stored)
     others = ([series for series in found if not series.stored] for found in by_name.values())
     scattered = any(series.name == "lat" and _is_scattered(series) for series in merged)
-    conflicts = [_conflicts(device, series, scattered) for series in merged]
+    pooled = may_pool and scattered and [part.device for part in parts] == [None]
+    conflicts = [POOLED] if pooled else [_conflicts(device, one, scattered) for one in merged]
     _refuse_twins(device, by_name)
     notes += [note for note in conflicts if note][:1]
     notes += filter(None, map(_impossible, merged))
@@ -158,6 +164,7 @@ def _recording(device: str, parts: list[Part], options: FileOptions) -> Recordin
         loss=next((part.loss for part in parts if part.loss), ""),
         serials=_serials(parts),
         labels=_labels(parts),
+        pooled=pooled,
     )
 
 
@@ -285,6 +292,7 @@ def _conflicts(device: str, series: Series, scattered: bool) -> str | None:
         return f"{found}. If clocks went back then, the times are ambiguous: give --timezone."
     if scattered:
         found += ", and in different places, as if from several devices that have no names"
+        found += " (`airsill fleet` can map those)"
     raise InputError(
         f"{device}: {found}. If a column tells devices apart, add --column 'HEADER=device'. "
         "If a spreadsheet dropped the seconds or the time of day, export the file again."

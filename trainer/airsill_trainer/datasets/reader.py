@@ -24,11 +24,16 @@ NO_OPTIONS = FileOptions()
 
 
 def read_recordings(
-    sources: Sequence[Source], options: FileOptions = NO_OPTIONS, other_headers: Sequence[str] = ()
+    sources: Sequence[Source],
+    options: FileOptions = NO_OPTIONS,
+    other_headers: Sequence[str] = (),
+    *,
+    may_pool: bool = False,
 ) -> list[Recording]:
     """One recording per device, or that of the station which the options name.
 
-    Each `--column` must name a column of the sources, or one of the `other_headers`.
+    Each `--column` must name a column of the sources, or one of the `other_headers`. Readings of
+    several vehicles without names are an error, unless the caller `may_pool` them.
     """
     options = structs.replace(
         options,
@@ -39,7 +44,7 @@ def read_recordings(
     parts = _parts(sources, options, list(other_headers))
     if not parts:
         raise InputError(f"{', '.join(paths_among(sources))}: nothing is stored there yet.")
-    recordings = of_station(merge(parts, options), options.station)
+    recordings = of_station(merge(parts, options, may_pool=may_pool), options.station)
     if options.calibration is None:
         return recordings
     stems = {part.stem for part in parts if part.device is None}

@@ -61,6 +61,8 @@ class Recording(Struct, frozen=True):
     serials: dict[str, Serials] = {}
     # Its `route` and `driver`. A driver's name is personal data: show it only where asked to.
     labels: dict[str, Changes] = {}
+    # Its rows are from several vehicles that have no names, so they are no series in time.
+    pooled: bool = False
 
 
 class Measurement(Struct, frozen=True):

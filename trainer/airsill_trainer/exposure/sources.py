@@ -52,6 +52,7 @@ class DeviceData(Struct, frozen=True):
     serials: dict[str, Serials] = {}
     rivals: tuple[Rival, ...] = ()
     labels: dict[str, Changes] = {}
+    pooled: bool = False
 
     @property
     def first(self) -> float:

@@ -35,9 +35,9 @@ def on_one_grid(
             f"its intervals run from {iso(start)} to {iso(end)}, which is too many for one "
             "report. Choose a period with --from and --to."
         )
-    grid = join((_to_be_split(piece, interval_s) for piece in pieces), start, end, names)
+    grid = join((to_be_split(piece, interval_s) for piece in pieces), start, end, names)
     if beside:
-        _take_greater(grid, join(beside, start, end, names))
+        take_greater(grid, join(beside, start, end, names))
     return grid
 
 
@@ -66,7 +66,7 @@ def _off_duty_before(
     return [mark]
 
 
-def _to_be_split(piece: Intervals, interval_s: float) -> Intervals:
+def to_be_split(piece: Intervals, interval_s: float) -> Intervals:
     """A long interval must not pass for the short ones that it is split into."""
     if piece.interval_s <= max(interval_s, HOUR_S / 4):
         return piece
@@ -74,7 +74,7 @@ def _to_be_split(piece: Intervals, interval_s: float) -> Intervals:
     return structs.replace(piece, flags=piece.flags | np.int16(bits) * (piece.coverage > 0))
 
 
-def _take_greater(grid: Intervals, other: Intervals) -> None:
+def take_greater(grid: Intervals, other: Intervals) -> None:
     """Where both have measured a quantity, the greater exposure counts."""
     greater = other.mean * other.coverage > grid.mean * grid.coverage
     wins = other.sent & (greater | (grid.coverage == 0))

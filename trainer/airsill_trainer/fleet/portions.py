@@ -20,7 +20,7 @@ from airsill.core.time import DAY_S, time_zone
 from airsill.errors import ADDRESS, InputError
 from airsill.storage import queries
 from airsill.storage.schema import FILE, reading
-from airsill_trainer.datasets.infer.columns import by_name
+from airsill_trainer.datasets.infer.columns import by_name, require_pollutant
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, paths_among, read_recordings
 from airsill_trainer.datasets.recording import Recording
@@ -211,10 +211,10 @@ def _devices(source: Source, options: FileOptions) -> list[DeviceData]:
 def _recordings(source: Source, options: FileOptions) -> list[Recording]:
     """A `--column` may be meant for another file of the fleet, so its absence is only noted."""
     if not options.columns:
-        return read_recordings([source], options)
+        return read_recordings([source], options, may_pool=True)
     with contextlib.suppress(InputError):
-        return read_recordings([source], options)
-    recordings = read_recordings([source], options, list(options.columns))
+        return read_recordings([source], options, may_pool=True)
+    recordings = read_recordings([source], options, list(options.columns), may_pool=True)
     note = "Its data lacks a header that --column names."
     return [structs.replace(one, notes=(*one.notes, note)) for one in recordings]
 
@@ -225,4 +225,7 @@ def _whole(recording: Recording) -> DeviceData:
             f"{recording.device}: the frame holds an agent's intervals, but {recording.loss}, "
             "so a faulty sensor could hide. Give the source itself."
         )
-    return structs.replace(in_period(recording, ALL_TIME), labels=recording.labels)
+    if recording.pooled:
+        require_pollutant(recording.device, recording.units, list(recording.origins.values()), ())
+    data = in_period(recording, ALL_TIME)
+    return structs.replace(data, labels=recording.labels, pooled=recording.pooled)

@@ -11,6 +11,8 @@ from msgspec import Struct
 from airsill.errors import InputError
 from airsill_trainer.fleet.changes import Change, Effect, changed_days, effects
 from airsill_trainer.fleet.findings import CHECKS, Diagnosis, FleetFinding, Unchecked
+from airsill_trainer.fleet.gtfs import Feed, Line
+from airsill_trainer.fleet.hotspots import Spot, spots
 from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.rankings import GROUPS, measured, ranking
 from airsill_trainer.fleet.summary import Summary
@@ -28,6 +30,11 @@ class FleetRequest(Struct, frozen=True, kw_only=True):
     since: date | None = None
     until: date | None = None
     changes: Path | None = None
+    roster: Path | None = None
+    # Judge the drivers whom the readings name, beside those of the roster.
+    drivers: bool = False
+    guidelines: Sequence[str] | None = None
+    gtfs: Path | None = None
     jobs: int | None = None
     scheduler: str | None = None
 
@@ -52,14 +59,24 @@ class Review(Struct, frozen=True, kw_only=True):
     effects: list[Effect]
     unread: list[Note]
     notes: list[Note]
+    spots: list[Spot]
+    lines: tuple[Line, ...] = ()
+    # Personal data: only where it was asked for, and for drivers.csv alone.
+    drivers: pd.DataFrame | None = None
 
 
 def review(
-    db: duckdb.DuckDBPyConnection, summary: Summary, changes: Sequence[Change], only: str | None
+    db: duckdb.DuckDBPyConnection,
+    summary: Summary,
+    changes: Sequence[Change],
+    only: str | None,
+    feed: Feed | None = None,
 ) -> Review:
     """Of the summary's tables in `db`, which hold all its vehicles or `only` one."""
     add_hours_and_days(db)
     names = measured(db)
+    if not names and (days := db.sql("SELECT DISTINCT day FROM cells ORDER BY day").fetchall()):
+        return _of_pooled_readings(db, summary, [day for (day,) in days], feed)
     if not names:
         raise InputError(
             "There is no CO2, CO, NO2 or PM reading to compare. Check --from, --to and --station, "
@@ -75,7 +92,7 @@ def review(
     tables = {group: ranking(db, group, names, drifting) for group in GROUPS}
 
     serving = set(tables["vehicles"]["device"])
-    heard = {device for entry in summary.entries.values() for device in entry.notes}
+    heard = set(summary.zones)
     devices = [only] if only else sorted(heard | {one.vehicle for one in summary.unread} - {""})
     unchecked = [one for one in diagnosis.unchecked() if one.device in serving]
     unchecked += [
@@ -94,6 +111,27 @@ def review(
         effects=list(effects(panel, changes, names, faulty, {drift[:2] for drift in drifts})),
         unread=[Note(one.vehicle, one.reason) for one in summary.unread],
         notes=list(dict.fromkeys(_notes(db, summary, changes, devices))),
+        spots=spots(db, drifting, feed),
+    )
+
+
+def _of_pooled_readings(
+    db: duckdb.DuckDBPyConnection, summary: Summary, days: list[date], feed: Feed | None
+) -> Review:
+    """They name no vehicle, so there are only hot spots to find."""
+    drifting = pd.DataFrame(columns=["device", "quantity", "since"])
+    return Review(
+        days=days,
+        quantities=[],
+        findings=[],
+        unchecked=[],
+        vehicles=pd.DataFrame(columns=["device", "standing"]),
+        routes=pd.DataFrame(columns=["route"]),
+        hours=pd.DataFrame(columns=["weekday", "hour"]),
+        effects=[],
+        unread=[Note(one.vehicle, one.reason) for one in summary.unread],
+        notes=list(dict.fromkeys(_notes(db, summary, (), []))),
+        spots=spots(db, drifting, feed),
     )
 
 
@@ -150,4 +188,5 @@ def _notes(
         for device, notes in entry.notes.items()
         for note in notes
     )
-    yield from (Note(device, note) for device, note in sorted(said) if device in devices)
+    others = summary.zones.keys() - devices
+    yield from (Note(device, note) for device, note in sorted(said) if device not in others)

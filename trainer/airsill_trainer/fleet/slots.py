@@ -36,7 +36,9 @@ SLOTS = pa.schema(
 
 
 def slots_of(data: DeviceData) -> pa.Table:
-    """A row for each slot in which any sensor sent something."""
+    """A row for each slot in which any sensor sent something. Pooled readings have none."""
+    if data.pooled:
+        return SLOTS.empty_table()
     site = SiteOptions(SLOT_S, (), data.zone)
     runs = assess_data(data.device, site, data.data).runs
     return pa.concat_tables([SLOTS.empty_table(), *(_table(data, run) for run in runs)])
@@ -49,7 +51,7 @@ def _table(data: DeviceData, run: Intervals) -> pa.Table:
     columns: dict[str, object] = {
         "device": [data.device] * len(rows),
         "time": times.astype(np.int64),
-        "local": _local(times, data.zone).astype("datetime64[s]"),
+        "local": local_times(times, data.zone).astype("datetime64[s]"),
         "route": [route or None for route in texts_at(routes, times + SLOT_S / 2)],
         "off_duty": (air.flags[rows] & OFF_DUTY).any(axis=1),
     }
@@ -62,7 +64,7 @@ def _table(data: DeviceData, run: Intervals) -> pa.Table:
     return pa.table(columns, SLOTS)
 
 
-def _local(times: Floats, zone: tzinfo) -> Floats:
+def local_times(times: Floats, zone: tzinfo) -> Floats:
     hours, which = np.unique(times // HOUR_S * HOUR_S, return_inverse=True)
     offsets = [datetime.fromtimestamp(hour, zone).utcoffset() for hour in hours.tolist()]
     return times + np.array([offset.total_seconds() if offset else 0 for offset in offsets])[which]

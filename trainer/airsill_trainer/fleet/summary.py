@@ -14,6 +14,7 @@ from pyarrow import parquet
 
 from airsill.errors import InputError
 from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.fleet.cells import cells_of
 from airsill_trainer.fleet.portions import Portion
 from airsill_trainer.fleet.slots import slots_of
 from airsill_trainer.progress import Progress
@@ -21,17 +22,20 @@ from airsill_trainer.workers import workers
 
 # Raise it when a table changes, so that older summaries are made again.
 FORMAT = 1
-# Each table of the summary, and what makes it from a vehicle's data.
-TABLES = {"slots": slots_of}
+TABLES = ("slots", "cells")
 INDEX = "index.json"
 # Starting a process takes as long as reading this many portions.
 FEWEST_FOR_PROCESSES = 4
 
 
 class Entry(Struct, frozen=True):
-    """What is kept of a portion beside its tables: its devices, each with the reader's notes."""
+    """What is kept of a portion beside its tables: its devices, each with the reader's notes.
+
+    `zones` are those of the vehicles. Pooled readings are no vehicle.
+    """
 
     notes: dict[str, tuple[str, ...]]
+    zones: dict[str, str]
 
 
 class Unread(Struct, frozen=True):
@@ -46,6 +50,12 @@ class Summary(Struct, frozen=True):
     entries: dict[str, Entry]
     unread: list[Unread]
     made: int
+
+    @property
+    def zones(self) -> dict[str, str]:
+        """Of every vehicle that was read."""
+        entries = self.entries.values()
+        return dict(sorted(pair for entry in entries for pair in entry.zones.items()))
 
     def files(self, table: str) -> list[str]:
         return [str(_file(self.folder, table, key)) for key in sorted(self.entries)]
@@ -96,10 +106,13 @@ def _job(
 ) -> tuple[str, Entry | Unread, dict[str, pa.Table]]:
     try:
         devices = portion.read(options)
-        tables = {name: pa.concat_tables(map(make, devices)) for name, make in TABLES.items()}
+        slots = [slots_of(one) for one in devices]
+        cells = map(cells_of, devices, slots)
+        tables = {"slots": pa.concat_tables(slots), "cells": pa.concat_tables(cells)}
     except (InputError, OSError) as error:
         return key, Unread(portion.vehicle, str(error)), {}
-    return key, Entry({one.device: one.notes for one in devices}), tables
+    zones = {one.device: str(one.zone) for one in devices if not one.pooled}
+    return key, Entry({one.device: one.notes for one in devices}, zones), tables
 
 
 def _kept(folder: Path) -> dict[str, Entry]:

@@ -1,6 +1,6 @@
-"""The summary in DuckDB: the tables `slots`, `days` and `hours` of a period.
+"""The summary in DuckDB: the tables `slots`, `days`, `hours` and `cells` of a period.
 
-In all three, a pollutant's own column holds what sound sensors measured in service. `_read` is
+In the first three, a pollutant's own column holds what sound sensors measured in service. `_read` is
 what may show a fault: it keeps a sensor that reads too low, and leaves out one at its full scale.
 """
 
@@ -22,6 +22,10 @@ LEAST_CO2_SPREAD_PPM = 5
 # After so long off duty, a leak has mostly left the cabin.
 PARKED_S = 7200
 OUTSIDE = tuple(name for name in CONTEXT if name.startswith("outdoor_"))
+CELLS = """
+    CREATE TABLE cells AS FROM read_parquet($files)
+    WHERE day >= $since AND day < $until AND ($device IS NULL OR device = $device)
+"""
 
 
 def open_tables(
@@ -30,13 +34,17 @@ def open_tables(
     """Close it after use."""
     settings = {"memory_limit": MEMORY_LIMIT, "temp_directory": str(summary.folder / "spilled")}
     db = duckdb.connect(config={**settings, "preserve_insertion_order": False})
-    # DuckDB would take a bracket in a folder's name for a pattern.
-    files = [name.replace("[", "[[]") for name in summary.files("slots")]
     chosen = {"since": since or date.min, "until": until or date.max, "device": device}
-    db.execute(_merged(), {"files": files, **chosen})
+    db.execute(_merged(), {"files": _patterns(summary, "slots"), **chosen})
     db.execute(_slots())
     db.execute("DROP TABLE merged")
+    db.execute(CELLS, {"files": _patterns(summary, "cells"), **chosen})
     return db
+
+
+def _patterns(summary: Summary, table: str) -> list[str]:
+    # DuckDB would take a bracket in a folder's name for a pattern.
+    return [name.replace("[", "[[]") for name in summary.files(table)]
 
 
 def add_hours_and_days(db: duckdb.DuckDBPyConnection) -> None:

@@ -3,20 +3,30 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airsill.core.time import DAY_S
+from msgspec import structs
+
+from airsill.cabin.roster import read_roster
+from airsill.core.time import DAY_S, time_zone
 from airsill.errors import ADDRESS, InputError
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, paths_among, refuse_overwriting
+from airsill_trainer.exposure.assessment import Criteria
 from airsill_trainer.fleet.changes import read_changes
+from airsill_trainer.fleet.drivers import DriverRequest, drivers_exposure, write_drivers
+from airsill_trainer.fleet.duties import add_routes, period_of, roster_faults, stints_of
+from airsill_trainer.fleet.gtfs import read_feed
+from airsill_trainer.fleet.hotspots import write_geojson
 from airsill_trainer.fleet.portions import portions_of
 from airsill_trainer.fleet.results import CSV_FILES, write_csv_files
-from airsill_trainer.fleet.review import FleetRequest, Review, review
-from airsill_trainer.fleet.summary import summarise
+from airsill_trainer.fleet.review import FleetRequest, Note, Review, review
+from airsill_trainer.fleet.summary import FEWEST_FOR_PROCESSES, summarise
 from airsill_trainer.fleet.tables import open_tables
 from airsill_trainer.progress import Progress, silent, stage
+from airsill_trainer.workers import workers
 
 
 def review_sources(
@@ -30,14 +40,17 @@ def review_sources(
     if out is None:
         with TemporaryDirectory() as folder:
             return _review(sources, options, request, Path(folder), progress)
-    inputs = [*sources, *filter(None, [request.changes])]
-    for name in CSV_FILES:
+    inputs = [*sources, *filter(None, [request.changes, request.roster])]
+    for name in (*CSV_FILES, "drivers"):
         refuse_overwriting("--out", out / f"{name}.csv", inputs)
     found = _review(sources, options, request, out, progress)
     with stage("Writing the report", progress):
         from airsill_trainer.reports.fleet_page import write_report
 
         write_csv_files(found, out)
+        write_geojson(out / "hotspots.geojson", found.spots)
+        if found.drivers is not None:
+            write_drivers(out / "drivers.csv", found.drivers)
         write_report(out / "report.html", found, [_shown(path) for path in paths_among(sources)])
     return found
 
@@ -50,11 +63,15 @@ def _review(
     progress: Progress,
 ) -> Review:
     changes = read_changes(request.changes) if request.changes else []
+    roster = read_roster(request.roster) if request.roster else ()
+    feed = read_feed(request.gtfs) if request.gtfs else None
+    criteria = Criteria(guidelines=request.guidelines)
+    criteria.limits()  # A faulty pack is refused before a month is read.
     if request.since and request.until and request.since >= request.until:
         raise InputError(f"--from {request.since} is not before --to {request.until}.")
     # A local day reaches into the UTC days on either side of it.
     period = _midnight(request.since, -math.inf) - DAY_S, _midnight(request.until, math.inf) + DAY_S
-    beside = [path for path in [request.changes] if path]
+    beside = [path for path in [request.changes, request.roster, request.gtfs] if path]
     portions = portions_of(sources, options, period, [out, *beside])
     summary = summarise(
         portions,
@@ -65,11 +82,30 @@ def _review(
         progress=progress,
     )
     progress(f"Summaries made: {summary.made}, reused: {len(summary.entries) - summary.made}", 1)
+    zones = {vehicle: time_zone(name) for vehicle, name in summary.zones.items()}
+    stints = stints_of(roster, zones)
     with (
         stage("Comparing", progress),
         open_tables(summary, request.since, request.until, options.station) as db,
     ):
-        return review(db, summary, changes, options.station)
+        add_routes(db, stints)
+        found, measured = review(db, summary, changes, options.station, feed), period_of(db)
+    notes = [*starmap(Note, roster_faults(stints, zones, measured)), *found.notes]
+    found = structs.replace(found, notes=notes, lines=feed.lines if feed else ())
+    if not (request.drivers or any(duty.driver for duty in roster)):
+        return found
+    asked = DriverRequest(
+        stints=stints,
+        in_data=request.drivers,
+        criteria=criteria,
+        period=measured,
+        zone=next(iter(zones.values()), UTC),
+    )
+    with workers(request.jobs if len(portions) >= FEWEST_FOR_PROCESSES else 1, request.scheduler):
+        drivers = drivers_exposure(
+            portions, structs.replace(options, station=None), asked, progress
+        )
+    return structs.replace(found, drivers=drivers)
 
 
 def _midnight(day: date | None, otherwise: float) -> float:

@@ -59,7 +59,7 @@ def along_the_route(one: Assessment) -> Iterator[Markup]:
             yield route_map.draw(
                 words.label(name),
                 places,
-                limit=words.in_unit(one, limit, limit.value),
+                steps=route_map.against(words.in_unit(one, limit, limit.value)),
                 legend=f"Limit: {words.threshold(one, limit)} ({limit.guideline} {limit.window})",
             )
 

@@ -12,7 +12,7 @@ from airsill.core.quantities import quantity
 from airsill.core.time import DAY_S
 from airsill_trainer.fleet.findings import FleetFinding
 from airsill_trainer.fleet.review import Review
-from airsill_trainer.reports import fleet_words, page, plots, words
+from airsill_trainer.reports import fleet_places, fleet_words, page, plots, words
 
 MOST_PLOTS = 24
 # More pollutants do not fit across a page. The CSV files have them all.
@@ -38,6 +38,7 @@ def write_report(path: Path, review: Review, inputs: Sequence[str]) -> None:
         weeks=[_week(review.hours, name) for name in names if review.hours[name].notna().any()],
         worst_hours=_worst_first(review.hours, names)[:WORST_HOURS],
         weekdays=WEEKDAYS,
+        places=fleet_places.section(review),
     )
 
 

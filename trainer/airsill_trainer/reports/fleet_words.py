@@ -7,6 +7,7 @@ from datetime import date
 from airsill_trainer.fleet.changes import Effect
 from airsill_trainer.fleet.findings import FleetFinding
 from airsill_trainer.fleet.review import Note, Review
+from airsill_trainer.reports.fleet_places import answer
 from airsill_trainer.reports.words import counted, label, listed
 
 TITLES = {
@@ -33,6 +34,8 @@ def title(finding: FleetFinding) -> str:
 def headline(review: Review) -> tuple[str, str]:
     """Its tone and its text. Only a fleet that passed every check is green."""
     standings = review.vehicles["standing"].tolist()
+    if not standings:
+        return "warn", "No vehicle was checked, as the readings name none"
     fleet = counted(len(standings), "vehicle")
     if repairs := standings.count("repair"):
         return "bad", f"{repairs} of {fleet} need{'s' * (repairs == 1)} the workshop"
@@ -80,6 +83,10 @@ def lines(review: Review) -> Iterator[str]:
         yield from ("", "Not checked:")
     for reason, checks, devices in gaps(review):
         yield f"  {checks} of {listed(devices, MOST_NAMED)}. {reason}"
+    if review.spots:
+        yield from ("", answer(review))
+    for spot in [spot for spot in review.spots if spot.hot][:MOST_NAMED]:
+        yield f"  {spot.place}: {label(spot.quantity)} at {spot.excess:.2f} times the background"
     if review.effects:
         yield from ("", "Before and after, with 95 % intervals:")
     for effect in review.effects:

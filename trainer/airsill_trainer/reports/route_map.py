@@ -1,10 +1,14 @@
 """The map of every report: places, coloured against a limit. It has no base map to load."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.patheffects import withStroke
 from msgspec import Struct
 
 from airsill.core.arrays import Floats
@@ -58,15 +62,31 @@ def stretches(track: Places, weights: Floats) -> Places | None:
     return Places(mean(track.lat, alike), mean(track.lon, alike), mean(track.values, measured))
 
 
-def draw(title: str, places: Places, *, limit: float, legend: str) -> Markup:
-    """An `<img>` with north up. `limit` is above 0, in the values' unit; `legend` names both."""
+def against(limit: float) -> list[float]:
+    """The steps for a limit above 0."""
+    return [limit * share for share in SHARES]
+
+
+def draw(
+    title: str,
+    places: Places,
+    *,
+    steps: Sequence[float],
+    legend: str,
+    lines: Sequence[Floats] = (),
+    marks: Mapping[str, tuple[float, float]] | None = None,
+) -> Markup:
+    """An `<img>` with north up. The colour changes at six `steps`, and to orange at the fourth.
+
+    `lines` lie behind the places, and `marks` are texts. Both are in latitudes and longitudes.
+    """
     # Where dots overlap, the highest is on top.
     order = np.nan_to_num(places.values, nan=-np.inf).argsort()
-    steps = limit * np.array(SHARES)
+    lon = _unwrapped(places.lon)
     with plots.figure(3.7) as figure:
         axes = figure.subplots()
         dots = axes.scatter(
-            _unwrapped(places.lon)[order],
+            lon[order],
             places.lat[order],
             c=places.values[order],
             s=26,
@@ -78,14 +98,32 @@ def draw(title: str, places: Places, *, limit: float, legend: str) -> Markup:
             norm=BoundaryNorm(np.nextafter(steps, np.inf), COLOURS.N),
             plotnonfinite=True,
         )
+        _draw_beside(axes, lon.mean(), lines, marks or {})
         axes.set_aspect(1 / _squeeze(places.lat), adjustable="datalim")
         axes.locator_params(nbins=4)
         axes.xaxis.set_major_formatter("{x:.7g}°")
         axes.yaxis.set_major_formatter("{x:.7g}°")
         axes.set_title(f"{title}, {places.across_km:,.1f} km across")
         scale = figure.colorbar(dots, label=legend, extend="max", location="bottom", aspect=30)
-        scale.set_ticks(steps.tolist(), labels=[f"{float(f'{step:.3g}'):,g}" for step in steps])
+        scale.set_ticks(steps, labels=[f"{float(f'{step:.3g}'):,g}" for step in steps])
         return plots.picture(figure, f"Map: {title}")
+
+
+def _draw_beside(
+    axes: Axes, centre: float, lines: Sequence[Floats], marks: Mapping[str, tuple[float, float]]
+) -> None:
+    """Neither widens the map."""
+
+    def near(lon: Floats) -> Floats:
+        return centre + (lon - centre + 180) % 360 - 180
+
+    paths = [np.column_stack([_unwrapped(near(line[:, 1])), line[:, 0]]) for line in lines]
+    behind = LineCollection(paths, colors="#aab3bd", linewidths=0.7, zorder=0.9, rasterized=True)
+    axes.add_collection(behind, autolim=False)
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for text, (lat, lon) in marks.items():
+        place = near(np.array([lon])).item(), lat
+        axes.annotate(text, place, (4, 4), textcoords="offset points", path_effects=halo)
 
 
 def _unwrapped(lon: Floats) -> Floats:
