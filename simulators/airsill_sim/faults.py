@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airsill.core.quantities import quantity
-from airsill.core.time import parse_duration
+from airsill.core.readings import Block
+from airsill.core.time import DAY_S, parse_duration
 from airsill.errors import InputError
 from airsill_sim.firmware import FIRMWARE
 from airsill_sim.physics.instruments import CHANNELS, SENSORS
@@ -17,11 +18,17 @@ from airsill_sim.physics.places import SLOW_LEAK, Spell
 from airsill_sim.samples import SimulatedReading
 
 # These change the air itself. The others change only what is reported of it.
-IN_THE_AIR = ("leak", "slow-leak", "smoke", "crowd")
+IN_THE_AIR = ("leak", "slow-leak", "smoke", "crowd", "filter", "damper")
+# A history of means can hold these.
+IN_MEANS = (*IN_THE_AIR, "drift")
+# These last until they are repaired.
+LASTING = ("filter", "damper", "drift")
 OF_MESSAGES = ("dropout", "duplicate", "reorder", "clock")
 POLLUTANTS = tuple(name for name in CHANNELS if quantity(name).pollutant)
 # In stored units: enough to take ordinary air below zero, but not to an impossible value.
 OFFSETS = {"co": -3.0, "no": -45.0, "no2": -35.0, "so2": -15.0}
+# In stored units a day.
+DRIFTS = {"co2": 30.0, "co": 0.35, "no2": 7.0, "pm25": 1.0}
 # The faults of values, and the quantities that each can hit.
 OF_VALUES = {
     "stuck": POLLUTANTS,
@@ -31,10 +38,11 @@ OF_VALUES = {
     "error-code": POLLUTANTS,
     "deaf": ("co2",),
     "negative": tuple(OFFSETS),
+    "drift": tuple(DRIFTS),
     "jitter": ("speed",),
 }
 KINDS = (*OF_MESSAGES, *OF_VALUES, *IN_THE_AIR)
-SCALABLE = ("leak", "slow-leak", "smoke", "negative")
+SCALABLE = ("leak", "slow-leak", "smoke", "negative", *LASTING)
 
 BLIP_SHARE = 0.005
 ERROR_CODE = 65535.0
@@ -74,6 +82,7 @@ def parse_fault(text: str) -> Fault:
     kind, *settings = (part.strip() for part in text.split(","))
     given = {"device": "*", "sensor": "*", "after": "10min", "for": "30min", "share": "1"}
     given["by"] = "-9h" if kind == "clock" else "1min"
+    given["for"] = "3660d" if kind in LASTING else given["for"]
     given |= {"quantity": "*", "strength": "1"}
     try:
         if kind not in KINDS:
@@ -122,6 +131,17 @@ def _check_quantity(kind: str, sensor: str, name: str) -> None:
     possible = [one for one in OF_VALUES.get(kind, CHANNELS) if one in carried]
     if name not in possible:
         raise InputError(f"The quantities that it can hit there: {', '.join(possible) or 'none'}.")
+
+
+def drifted(fault: Fault, block: Block, start: float) -> Block:
+    """The block with an offset that grows from the fault's start, and is gone at its end."""
+    begin, end, strength = fault.spell(start)
+    days = np.where(block.times < end, np.maximum(block.times - begin, 0), 0) / DAY_S
+    values = block.values.copy()
+    for column, name in enumerate(block.names):
+        if name in DRIFTS and fault.quantity in ("*", name) and fault.sensor in ("*", block.sensor):
+            values[:, column] += (strength * DRIFTS[name] * days).round(CHANNELS[name].decimals)
+    return structs.replace(block, values=values)
 
 
 def inject(

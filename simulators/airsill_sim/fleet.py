@@ -8,7 +8,7 @@ from msgspec import Struct
 from airsill.core.periods import Shift
 from airsill.core.readings import Block
 from airsill.errors import InputError
-from airsill_sim.faults import IN_THE_AIR, Fault, inject
+from airsill_sim.faults import IN_MEANS, IN_THE_AIR, Fault, drifted, inject
 from airsill_sim.firmware import FIRMWARE, fit
 from airsill_sim.physics.devices import START, SimulatedDevice, bus, generator, roadside
 from airsill_sim.physics.instruments import TWIN
@@ -91,6 +91,8 @@ class Fleet(Struct, frozen=True, kw_only=True):
                 crowds=self._spells(name, "crowd"),
                 leaks=self._spells(name, "leak", "slow-leak"),
                 smokes=self._spells(name, "smoke"),
+                filters=self._spells(name, "filter"),
+                dampers=self._spells(name, "damper"),
                 duty=self.duty,
                 ignition=self.ignition,
                 twins=self.twins,
@@ -111,10 +113,14 @@ class Fleet(Struct, frozen=True, kw_only=True):
         )
 
     def stretches(self, device: SimulatedDevice, stretch_s: float) -> Iterator[tuple[Block, ...]]:
-        """The device's readings for the whole run, without the faults of reporting."""
+        """The device's readings for the whole run, with no fault of reporting but drift."""
         done = 0.0
         while done < self.seconds:
-            yield device.run(min(stretch_s, self.seconds - done)).blocks
+            blocks = device.run(min(stretch_s, self.seconds - done)).blocks
+            for fault in self.faults:
+                if fault.kind == "drift" and fault.applies_to(device.name):
+                    blocks = tuple(drifted(fault, block, self.start) for block in blocks)
+            yield blocks
             done += stretch_s
 
     def _spells(self, device: str, *kinds: str) -> list[Spell]:
@@ -131,7 +137,7 @@ class Fleet(Struct, frozen=True, kw_only=True):
         if payload != "native":
             stream = fit(payload, stream)
         for index, fault in enumerate(self.faults):
-            if fault.kind not in IN_THE_AIR and fault.applies_to(device.name):
+            if fault.kind not in IN_MEANS and fault.applies_to(device.name):
                 rng = generator(self.seed, device.name, f"fault {index}")
                 stream = inject(fault, stream, self.start, rng)
         return stream

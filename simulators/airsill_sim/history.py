@@ -10,7 +10,7 @@ from airsill.core.quantities import quantity
 from airsill.core.time import format_duration, iso
 from airsill.errors import InputError
 from airsill.intervals.averaging import to_intervals
-from airsill_sim.faults import IN_THE_AIR
+from airsill_sim.faults import IN_MEANS
 from airsill_sim.fleet import Fleet
 from airsill_sim.physics.devices import SimulatedDevice
 from airsill_sim.physics.instruments import EVERY
@@ -31,10 +31,10 @@ def write_history(fleet: Fleet, folder: Path, interval_s: float) -> None:
             f"--interval is {format_duration(interval_s)}. Give a multiple of the slowest sensor's "
             f"period, {format_duration(slowest_s)}, that is no longer than the run or a day."
         )
-    if fleet.payloads != ("native",) or any(f.kind not in IN_THE_AIR for f in fleet.faults):
+    if fleet.payloads != ("native",) or any(f.kind not in IN_MEANS for f in fleet.faults):
         raise InputError(
             "A history holds means, not messages. Leave out --payloads, and every --fault but "
-            f"{', '.join(IN_THE_AIR)}."
+            f"{', '.join(IN_MEANS)}."
         )
     if fleet.twins:
         raise InputError("A history has one column for each quantity. Leave out --twins.")

@@ -68,8 +68,8 @@ MAX_SECONDS = 3660 * 86400
     multiple=True,
     metavar="KIND[,k=v]",
     help="Of messages: dropout, duplicate, reorder, clock. Of values: stuck, blips, zero, "
-    "saturated, error-code, deaf, negative, jitter. In the air: leak, slow-leak, smoke, crowd. "
-    "With any of device, sensor, quantity, after, for, share, by and strength: "
+    "saturated, error-code, deaf, negative, drift, jitter. In the air: leak, slow-leak, smoke, "
+    "crowd, filter, damper. With any of device, sensor, quantity, after, for, share, by and strength: "
     "stuck,device=bus-1,after=1h,for=3h. Repeatable.",
 )
 def simulate(

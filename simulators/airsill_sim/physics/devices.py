@@ -93,6 +93,8 @@ def bus(
     crowds: Spells = (),
     leaks: Spells = (),
     smokes: Spells = (),
+    filters: Spells = (),
+    dampers: Spells = (),
     duty: Sequence[Shift] = (),
     ignition: bool = False,
     twins: bool = False,
@@ -101,7 +103,8 @@ def bus(
 
     `crowding` scales the demand. During `crowds`, each a (start, end), the bus is full and
     recirculates its air; during `leaks` its exhaust enters the cabin, and during `smokes` the air
-    outside is full of smoke. It may report its `ignition`, and with `twins` has two gas sensors.
+    outside is full of smoke. During `filters` its filter fails, and during `dampers` its damper
+    is blocked. It may report its `ignition`, and with `twins` has two gas sensors.
     """
     city = City(seed, route.lon[0])
     rng = generator(seed, name, "journey")
@@ -116,6 +119,8 @@ def bus(
         period_s,
         leaks=[Spell(*spell) for spell in leaks],
         smokes=[Spell(*spell) for spell in smokes],
+        filters=[Spell(*spell) for spell in filters],
+        dampers=[Spell(*spell) for spell in dampers],
     )
     return SimulatedDevice(
         name, place, seed, start, period_s, duty=hours, ignition=ignition, twins=twins

@@ -43,6 +43,8 @@ LEAK = {
 }
 # The share of that which holds the cabin near 20 ppm of CO.
 SLOW_LEAK = 0.08
+# A failing filter passes so much more of the particles, and a blocked damper so much of the air.
+FAILING_FILTER, BLOCKED_DAMPER = 1.5, 0.6
 # What a wildfire's smoke adds to the air outside.
 SMOKE = {"pm1": 340.0, "pm25": 400.0, "pm10": 460.0, "pn03_04": 9e5, "pn04_05": 3e5}
 
@@ -65,6 +67,8 @@ class BusCabin:
         step_s: float,
         leaks: Sequence[Spell],
         smokes: Sequence[Spell],
+        filters: Sequence[Spell] = (),
+        dampers: Sequence[Spell] = (),
     ) -> None:
         self.city = journey.city
         self.route = journey.route
@@ -72,6 +76,8 @@ class BusCabin:
         self.duty = journey.duty
         self.leaks = leaks
         self.smokes = smokes
+        self.filters = filters
+        self.dampers = dampers
         self.coming = journey.legs()
         self.legs = [next(self.coming)]
         self.lags = Lags(step_s)
@@ -83,6 +89,8 @@ class BusCabin:
         passengers = leg["passengers"]
         changes = leg["fan_per_h"] + LEAKAGE_PER_H + LEAKAGE_PER_H_PER_M_S * speed
         changes += DOORS_PER_H * leg["doors"]
+        changes *= BLOCKED_DAMPER ** _strength(self.dampers, times)
+        passing = FAILING_FILTER ** _strength(self.filters, times)
         outside = _beside_traffic(background, leg["exhaust"], self.cabin)
         breath = {"co2": self.cabin.co2_per_person_l_s * HOUR * 1e3}
         per_passenger = PER_PASSENGER | breath
@@ -91,10 +99,11 @@ class BusCabin:
         for name, level in outside.items():
             source = per_passenger.get(name, 0) * passengers + LEAK.get(name, 0) * leaking
             rate = changes + LOSS_PER_H.get(name, 0)
-            steady = (changes * level + source / self.cabin.volume_m3) / rate
+            entering = level * passing if name in SMOKE else level
+            steady = (changes * entering + source / self.cabin.volume_m3) / rate
             inside[name] = self.lags.follow(name, steady, rate / HOUR)
         if self.smokes:
-            self._add_smoke(_strength(self.smokes, times), changes, inside, outside)
+            self._add_smoke(_strength(self.smokes, times), changes, passing, inside, outside)
         metres = leg["metres"] + leg["velocity"] * (times - leg["start"])
         return {
             **inside,
@@ -109,10 +118,12 @@ class BusCabin:
             "outdoor_pm25": outside["pm25"],
         }
 
-    def _add_smoke(self, strength: Floats, changes: Floats, inside: Air, outside: Air) -> None:
+    def _add_smoke(
+        self, strength: Floats, changes: Floats, passing: Floats, inside: Air, outside: Air
+    ) -> None:
         # Smoke is fine particles, so its share of every size class is lost as PM2.5 is.
         rate = changes + LOSS_PER_H["pm25"]
-        entered = self.lags.follow("smoke", strength * changes / rate, rate / HOUR)
+        entered = self.lags.follow("smoke", strength * passing * changes / rate, rate / HOUR)
         for name, added in SMOKE.items():
             inside[name] = inside[name] + added * entered
             outside[name] = outside[name] + added * strength

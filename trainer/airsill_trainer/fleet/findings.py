@@ -117,8 +117,10 @@ class Screening:
     def finding(self, bus: int, shift: Shift, kind: Kind, *remarks: str) -> FleetFinding:
         comparison, gauge = self.comparison, self.gauge
         measured, excess = comparison.measured[bus], comparison.excess[bus]
-        expected = measured - excess + (mean(excess[shift.first :]) - shift.size)
         creeping = comparison.creeping_since(bus)
+        if creeping is not None and creeping < shift.first:
+            shift = comparison.since(bus, creeping) or shift
+        expected = measured - excess + (mean(excess[shift.first :]) - shift.size)
         # A value that still moves is given as it is now.
         days = comparison.usable_days(bus)[-(shift.days if creeping is None else FEWEST_DAYS) :]
         found, usual = (
@@ -130,13 +132,12 @@ class Screening:
             "The gap has grown day by day." if creeping is not None else "",
             *remarks,
         ]
-        first = shift.first if creeping is None else min(creeping, shift.first)
-        if first <= comparison.usable_days(bus)[0]:
+        if shift.first <= comparison.usable_days(bus)[0]:
             sentences.append("It shows from the first day that can be compared, and may be older.")
         return FleetFinding(
             device=self.panel.devices[bus],
             kind=kind,
-            since=self.panel.days[first].date(),
+            since=self.panel.days[shift.first].date(),
             evidence=" ".join(filter(None, sentences)),
             advice=ADVICE[kind],
             quantity=gauge.quantity,

@@ -14,8 +14,8 @@ LEAST_UG_M3 = 0.5
 # In smoke, routes differ otherwise than they usually do.
 SMOKY_FACTOR = 2.5
 FEWEST_PASSENGERS = 3
-# A day's lowest CO2 is taken for its sensor's reading of outdoor air, up to this.
-HIGHEST_OUTDOOR_PPM = 480.0
+# A bus's lowest CO2 is taken for its sensor's reading of outdoor air, within these.
+OUTDOOR_PPM = (370.0, 470.0)
 
 
 class Indicator(Struct, frozen=True):
@@ -106,8 +106,8 @@ def co2_offset(panel: Panel) -> Indicator:
 
 
 def _excess(panel: Panel) -> Floats:
-    outdoor = np.minimum(panel.daily("co2_floor"), HIGHEST_OUTDOOR_PPM)
-    return panel.hourly("co2_read") - outdoor[..., None]
+    lowest = np.fmin.reduce(panel.daily("co2_floor"), axis=1)
+    return panel.hourly("co2_read") - np.clip(lowest, *OUTDOOR_PPM)[:, None, None]
 
 
 def _log_mass(values: Floats) -> Floats:

@@ -29,11 +29,11 @@ def review_sources(
     """Without a folder `out`, nothing is kept."""
     if out is None:
         with TemporaryDirectory() as folder:
-            return _review(sources, options, request, Path(folder), progress)
+            return review_in(Path(folder), sources, options, request, progress)
     inputs = [*sources, *filter(None, [request.changes])]
     for name in CSV_FILES:
         refuse_overwriting("--out", out / f"{name}.csv", inputs)
-    found = _review(sources, options, request, out, progress)
+    found = review_in(out, sources, options, request, progress)
     with stage("Writing the report", progress):
         from airsill_trainer.reports.fleet_page import write_report
 
@@ -42,13 +42,14 @@ def review_sources(
     return found
 
 
-def _review(
+def review_in(
+    out: Path,
     sources: Sequence[Source],
     options: FileOptions,
     request: FleetRequest,
-    out: Path,
-    progress: Progress,
+    progress: Progress = silent,
 ) -> Review:
+    """Writes nothing into `out` but the summary."""
     changes = read_changes(request.changes) if request.changes else []
     if request.since and request.until and request.since >= request.until:
         raise InputError(f"--from {request.since} is not before --to {request.until}.")
