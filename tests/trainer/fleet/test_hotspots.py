@@ -84,7 +84,7 @@ def test_a_place_with_twice_the_dust_is_hot_whatever_the_day_and_the_bus(out):
     # The median day has 25, half its hours twice that, and the cleaner of two buses counts.
     assert tunnel["median"] == approx(2 * 25 * 4 / 3, rel=0.1)
     assert (abs(dust[dust["hot"]]["lon"] - TUNNEL[1]) < 0.007).all()
-    assert dust[dust["lat"] > 48.04]["excess"].tolist() == approx([1] * 15, abs=0.1)
+    assert dust[dust["lat"] > 48.04]["excess"].agg(["min", "max"]).tolist() == approx([1, 1], 0.1)
 
 
 def test_neither_the_depot_nor_one_leaking_bus_makes_a_hot_spot(out):

@@ -5,7 +5,6 @@ waits in a temporary file, and each shift is then judged as if the driver were a
 """
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
@@ -78,6 +77,7 @@ def drivers_exposure(
     portions: Sequence[Portion], options: FileOptions, request: DriverRequest, progress: Progress
 ) -> pd.DataFrame:
     """A row for each driver, shift and pollutant. Call it inside `workers`."""
+    options = structs.replace(options, station=None)
     stints: dict[str, list[Stint]] = defaultdict(list)
     rostered: dict[str, list[Stint]] = defaultdict(list)
     for stint in (stint for stint in request.stints if stint.driver):
@@ -104,9 +104,7 @@ def drivers_exposure(
         judge = joblib.delayed(_judged)
         ordered = [name for name in QUANTITIES if name in names]
         about = structs.replace(request, stints=())
-        calls = (
-            judge(one, _air(file, stored[one[0].driver], one), ordered, about) for one in shifts
-        )
+        calls = (judge(shift, _air(file, stored, shift), ordered, about) for shift in shifts)
         rows = []
         for done, own in enumerate(joblib.Parallel(return_as="generator")(calls), 1):
             rows += own
@@ -117,8 +115,8 @@ def drivers_exposure(
 def write_drivers(path: Path, table: pd.DataFrame) -> None:
     """Only its owner can read it."""
     path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
-        table.astype(object).map(inert).to_csv(file, index=False, lineterminator="\n")
+    path.touch(0o600)
+    table.astype(object).map(inert).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
 def _read(
@@ -179,9 +177,7 @@ def _shifts(stints: Iterable[Stint], period: Span) -> Iterator[list[Stint]]:
     shift: list[Stint] = []
     end = -math.inf
     for stint in sorted(piece for one in stints for piece in _cut_up(one, period)):
-        if shift and (
-            stint.start >= end + REST_S or stint.start >= shift[0].start + LONGEST_SHIFT_S
-        ):
+        if shift and stint.start >= min(end + REST_S, shift[0].start + LONGEST_SHIFT_S):
             yield shift
             shift = []
         shift.append(stint)
@@ -191,16 +187,15 @@ def _shifts(stints: Iterable[Stint], period: Span) -> Iterator[list[Stint]]:
 
 
 def _cut_up(stint: Stint, period: Span) -> Iterator[Stint]:
-    for start in np.arange(
-        stint.start, min(stint.end, period[1] + LONGEST_SHIFT_S), LONGEST_SHIFT_S
-    ):
+    last = min(stint.end, period[1] + LONGEST_SHIFT_S)
+    for start in np.arange(stint.start, last, LONGEST_SHIFT_S).tolist():
         yield structs.replace(stint, start=start, end=min(start + LONGEST_SHIFT_S, stint.end))
 
 
-def _air(file: IO[bytes], stored: Iterable[Stored], shift: list[Stint]) -> list[bytes]:
+def _air(file: IO[bytes], stored: dict[str, list[Stored]], shift: list[Stint]) -> list[bytes]:
     start, end = shift[0].start, max(stint.end for stint in shift)
     found = []
-    for one in (one for one in stored if one.start < end and one.end > start):
+    for one in (one for one in stored[shift[0].driver] if one.start < end and one.end > start):
         file.seek(one.offset)
         found.append(file.read(one.size))
     return found

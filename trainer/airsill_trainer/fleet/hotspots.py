@@ -114,11 +114,12 @@ def _of_quantity(db: duckdb.DuckDBPyConnection, name: str) -> Iterator[Spot]:
         ), daily AS (
             SELECT cell, day, quantile_disc(level, 0.5) AS level, quantile_disc(ratio, 0.5) AS ratio
             FROM vehicle_days GROUP BY ALL
+        ), by_vehicle AS (
+            SELECT cell, device, quantile_disc(ratio, 0.5) AS ratio FROM vehicle_days GROUP BY ALL
         ), witnesses AS (
             SELECT cell, bool_or(device IS NULL) AS pooled, count(*) AS vehicles,
                 count(*) FILTER (ratio >= {HOT_EXCESS}) AS agreeing
-            FROM (SELECT cell, device, quantile_disc(ratio, 0.5) AS ratio FROM vehicle_days GROUP BY ALL)
-            GROUP BY cell
+            FROM by_vehicle GROUP BY cell
         )
         SELECT cell, pooled, vehicles, agreeing, median(level), list_sort(list(ratio))
         FROM daily JOIN witnesses USING (cell) GROUP BY ALL HAVING count(*) >= {FEWEST_DAYS}

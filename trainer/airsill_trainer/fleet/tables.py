@@ -1,6 +1,6 @@
-"""The summary in DuckDB: the tables `slots`, `days`, `hours` and `cells` of a period.
+"""The summary in DuckDB: the tables `slots`, `days` and `hours` of a period, and its `cells`.
 
-In the first three, a pollutant's own column holds what sound sensors measured in service. `_read` is
+In all three, a pollutant's own column holds what sound sensors measured in service. `_read` is
 what may show a fault: it keeps a sensor that reads too low, and leaves out one at its full scale.
 """
 

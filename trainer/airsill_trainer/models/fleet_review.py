@@ -39,11 +39,11 @@ def review_sources(
     """Without a folder `out`, nothing is kept."""
     if out is None:
         with TemporaryDirectory() as folder:
-            return _review(sources, options, request, Path(folder), progress)
+            return review_in(Path(folder), sources, options, request, progress)
     inputs = [*sources, *filter(None, [request.changes, request.roster])]
     for name in (*CSV_FILES, "drivers"):
         refuse_overwriting("--out", out / f"{name}.csv", inputs)
-    found = _review(sources, options, request, out, progress)
+    found = review_in(out, sources, options, request, progress)
     with stage("Writing the report", progress):
         from airsill_trainer.reports.fleet_page import write_report
 
@@ -55,13 +55,14 @@ def review_sources(
     return found
 
 
-def _review(
+def review_in(
+    out: Path,
     sources: Sequence[Source],
     options: FileOptions,
     request: FleetRequest,
-    out: Path,
-    progress: Progress,
+    progress: Progress = silent,
 ) -> Review:
+    """Writes nothing into `out` but the summary."""
     changes = read_changes(request.changes) if request.changes else []
     roster = read_roster(request.roster) if request.roster else ()
     feed = read_feed(request.gtfs) if request.gtfs else None
@@ -102,9 +103,7 @@ def _review(
         zone=next(iter(zones.values()), UTC),
     )
     with workers(request.jobs if len(portions) >= FEWEST_FOR_PROCESSES else 1, request.scheduler):
-        drivers = drivers_exposure(
-            portions, structs.replace(options, station=None), asked, progress
-        )
+        drivers = drivers_exposure(portions, options, asked, progress)
     return structs.replace(found, drivers=drivers)
 
 

@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from airsill.core.arrays import Floats, Ints
 from airsill.core.labels import Changes, without_repeats
-from airsill.core.readings import LABELS, MAX_TEXT
+from airsill.core.readings import DRIVER, LABELS, MAX_TEXT
 from airsill.errors import printable
-from airsill_trainer.datasets.parse.table import Column
+from airsill_trainer.datasets.infer.columns import label
+from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.datasets.parse.table import Column, Table, quoted
 
 # In a logger's file, the rows of other sensors leave a label empty for up to so long.
 OTHER_ROWS_S = 60.0
@@ -48,6 +50,16 @@ def labels_of(
         if changes := without_repeats(said if exact else _bridged(said)):
             found[column.name] = changes
     return found
+
+
+def without_drivers(message: str, table: Table, options: FileOptions) -> str:
+    """A message may quote a cell, and a name may have slipped into the wrong column."""
+    if '" in column "' not in message:
+        return message
+    for column in label(table.columns, table.vendor, options):
+        for name in filter(None, column.levels()[0] if column.role == DRIVER else ()):
+            message = message.replace(f"{quoted(name)} in column", "a driver's name in column")
+    return message
 
 
 def _bridged(said: list[tuple[float, str]]) -> Iterator[tuple[float, str]]:
