@@ -137,7 +137,7 @@ def test_a_maps_colours_follow_the_level_wherever_the_vehicles_are(dashboards, d
         for lat, lon in places
     ]
     colours = [[shown["rgb"] for shown in fields["level"]] for fields in display(*cases)]
-    assert colours == [colours[0]] * 6
+    assert colours == [colours[0]] * 9
     yellow, orange, red = (green for _, green, _ in colours[0])
     assert yellow > 180 > orange > 80 > red
 

@@ -12,7 +12,7 @@ from airsill.core.labels import text_at
 from airsill.core.readings import Message
 from airsill.ingest.diagnose import TopicReport
 from airsill.web import status_page
-from airsill_trainer import average, read
+from airsill_trainer import assess_fleet, average, read
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import read_recording
 from servers import HTTP, Influx, free_port
@@ -112,6 +112,12 @@ def test_every_source_has_the_same_routes(run, source):
 def test_the_state_folder_keeps_the_drivers(run):
     drivers = read_recording([run[0]["state"]]).labels["driver"]
     assert drivers == [(START, "Ann Quux"), (START + 300, "Bob Quux"), (START + 600, "")]
+
+
+def test_drivers_are_judged_from_the_state_folder(run):
+    table = assess_fleet(run[0]["state"], drivers=True).drivers.set_index("driver")
+    assert table["verdict"]["Bob Quux"] == "exceeded" != table["verdict"]["Ann Quux"]
+    assert table["peak"]["Bob Quux"] == 250 > 3 > table["peak"]["Ann Quux"]
 
 
 def test_no_output_of_the_agent_names_a_driver(run):

@@ -101,12 +101,13 @@ def test_names_are_only_in_the_file_that_was_asked_for(rostered):
 def test_drivers_in_the_data_are_judged_only_when_asked_and_go_home_at_night(tmp_path):
     days = [bus("bus-1", {7: 40}, f"2027-01-{day} 06:00", 8) for day in (15, 16)]
     text = pd.concat(days).assign(driver="Ann Quux").to_csv(index=False).splitlines()
-    # A row that cannot be read is quoted in a note.
-    text[5] += ",Quux,1"
+    # A note quotes a cell that is no number.
+    text[5] = text[5].rsplit(",", 2)[0] + ",Ann Quux,Ann Quux"
     (tmp_path / "bus.csv").write_text("\n".join(text))
-    done = run(tmp_path / "bus.csv", "--out", tmp_path / "out", "--skip-damaged")
+    done = run(tmp_path / "bus.csv", "--out", tmp_path / "out")
     assert naming_a_driver(tmp_path / "out", done) == []
-    table = assess_fleet(tmp_path / "bus.csv", drivers=True, skip_damaged=True).drivers
+    assert "name in column" in (tmp_path / "out" / "report.html").read_text()
+    table = assess_fleet(tmp_path / "bus.csv", drivers=True).drivers
     assert table["hours"].tolist() == approx([8, 8], abs=0.03)
     alone = assess(pd.read_csv(io.StringIO(days[1].to_csv(index=False))), "niosh").results
     assert table["twa_8h"][1] == approx(alone.set_index("kind")["value"]["twa"], abs=0.01)

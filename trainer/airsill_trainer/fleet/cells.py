@@ -142,8 +142,8 @@ def _days(data: DeviceData, name: str, hours: Ints, cells: Ints, levels: Floats)
     medians = (ordered[firsts + (counts - 1) // 2] + ordered[firsts + counts // 2]) / 2
     ratios = floored / np.repeat(medians, counts)
     kept = np.repeat(counts >= FEWEST_CELLS, counts)
-    days = local_times((hours[kept] + 0.5) * HOUR_S, data.zone) // DAY_S
-    (days, cells), group = _groups(days.astype(np.int64), cells[kept])
+    local_days = local_times((hours[kept] + 0.5) * HOUR_S, data.zone) // DAY_S
+    (days, cells), group = _groups(local_days.astype(np.int64), cells[kept])
     columns = [
         pa.repeat(pa.scalar(None if data.pooled else data.device, pa.string()), len(days)),
         days.astype("datetime64[D]"),

@@ -160,7 +160,7 @@ def _named(
 ) -> Iterator[Stint]:
     """The stints that the readings name. A name that nobody ended does not last into the night."""
     times = air.last_moments
-    is_off, measured = inside(off_duty, times), air.sent.any(axis=1)
+    is_off, measured = inside(off_duty, times), np.asarray(air.sent.any(axis=1))
     present = measured | ~is_off
     for first, stop in runs(is_off | ~measured):
         if (stop - first) * air.interval_s >= REST_S or first == 0 or stop == len(air):

@@ -89,7 +89,7 @@ class Column(Struct, frozen=True):
 
     def quote(self, row: int) -> str:
         """Where a cell is and what it holds, to begin a message."""
-        cell = json.dumps(self.at(row)[:60], ensure_ascii=False)
+        cell = quoted(self.at(row))
         return f'line {self.lines[row]}: {cell} in column "{self.header}"'
 
 
@@ -131,6 +131,10 @@ class Table(Struct, frozen=True):
         headers = distinct([column.header.partition(" #")[0] for column in columns])
         columns = [structs.replace(c, header=h) for c, h in zip(columns, headers, strict=True)]
         return structs.replace(self, columns=columns, site=site)
+
+
+def quoted(cell: str) -> str:
+    return json.dumps(cell[:60], ensure_ascii=False)
 
 
 def distinct(headers: list[str]) -> list[str]:
