@@ -109,7 +109,8 @@ def test_a_spot_is_named_by_its_nearest_stop_if_that_is_near(out):
     assert cells(out, "pm25").loc[cell_of(TUNNEL), "stop"] == STOP
     assert pd.isna(cells(out, "co").loc[cell_of(LONE_JUNCTION), "stop"])
     page = (out / "report.html").read_text()
-    assert ("&lt;b&gt;Tunnel &amp;" in page, STOP in page) == (True, False)
+    assert (page.count("&lt;b&gt;Tunnel &amp;"), STOP in page) == (1, False)
+    assert cells(out, "pm25")["hot"].sum() > 1
 
 
 def test_four_days_make_no_map_and_the_report_says_why(out):

@@ -26,7 +26,7 @@ RESOLUTION = 9
 SQUARES_PER_DEGREE = 2000
 # The pollutants that are mapped. Below these levels, in stored units, a ratio is one of noise.
 # CO2 is not among them: in a bus it comes from the passengers, and not from the place.
-LOWEST = {"pm25": 2.0, "pm10": 2.0, "pm1": 2.0, "no2": 2.0, "co": 0.5}
+LOWEST = {"pm25": 2.0, "no2": 2.0, "co": 0.5, "pm10": 2.0, "pm1": 2.0}
 # An hour has a background if it passed so many cells.
 FEWEST_CELLS = 4
 OLDEST_FIX_S = 30.0

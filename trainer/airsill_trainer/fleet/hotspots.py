@@ -84,6 +84,31 @@ def spots(db: duckdb.DuckDBPyConnection, drifting: pd.DataFrame, feed: Feed | No
     return sorted(found, key=lambda spot: (-spot.excess, spot.cell))
 
 
+def hot_spots(found: list[Spot]) -> list[Spot]:
+    """Hot cells that touch are one hot spot, for which the worst of them stands."""
+    return _peaks([spot for spot in found if spot.hot])
+
+
+def unconfirmed_spots(found: list[Spot]) -> list[Spot]:
+    """The same of those that too few vehicles show, without the edges of hot spots."""
+    raised = [spot for spot in found if spot.hot] + [spot for spot in found if spot.is_unconfirmed]
+    return [spot for spot in _peaks(raised) if not spot.hot]
+
+
+def _peaks(ordered: list[Spot]) -> list[Spot]:
+    """The first of each group of cells that touch."""
+    left = {(spot.quantity, h3.str_to_int(spot.cell)) for spot in ordered}
+    peaks = []
+    for spot in ordered:
+        group = left & {(spot.quantity, h3.str_to_int(spot.cell))}
+        if group:
+            peaks.append(spot)
+        while group:
+            left -= group
+            group = left & {(name, near) for name, cell in group for near in h3.grid_disk(cell)}
+    return peaks
+
+
 def write_geojson(path: Path, found: list[Spot]) -> None:
     features = [
         {

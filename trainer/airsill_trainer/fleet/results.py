@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from airsill.storage.csv_export import inert
-from airsill_trainer.fleet.hotspots import Spot
+from airsill_trainer.fleet.hotspots import Spot, hot_spots
 from airsill_trainer.fleet.review import Review
 
 FINDING_KEYS = ("device", "kind", "since", "evidence", "advice", "quantity")
@@ -25,7 +25,7 @@ def tables(review: Review) -> dict[str, pd.DataFrame]:
         "routes": review.routes.round(DECIMALS),
         "hours": review.hours.round(DECIMALS),
         "changes": _table(review.effects, EFFECT_KEYS),
-        "hotspots": _table([one for one in review.spots if one.hot], Spot.__struct_fields__),
+        "hotspots": _table(hot_spots(review.spots), Spot.__struct_fields__),
         "notes": _table([*review.unread, *review.notes], ("device", "note")),
     }
 

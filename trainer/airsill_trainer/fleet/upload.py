@@ -14,6 +14,7 @@ from airsill.storage.codec import compress
 from airsill.storage.outbox import Batch
 from airsill.storage.schema import FIGURES
 from airsill_trainer.fleet.findings import KINDS
+from airsill_trainer.fleet.hotspots import hot_spots
 from airsill_trainer.fleet.review import Review
 
 MOST_SPOTS = 100
@@ -46,7 +47,7 @@ def _points(review: Review) -> Iterator[tuple[str, dict[str, str], Fields]]:
                 fields = {"listed": 1, "since": str(since), "evidence": " ".join(evidence)}
                 fields["advice"] = own[0].advice
             yield "finding", {"device": device, "kind": kind}, fields
-    hot = [spot for spot in review.spots if spot.hot]
+    hot = hot_spots(review.spots)
     for rank in range(MOST_SPOTS):
         about = {name: getattr(hot[rank], name) for name in SPOT_FIELDS} if hot[rank:] else {}
         yield "hot_spot", {"rank": str(rank + 1)}, {"listed": int(bool(about)), **about}

@@ -5,13 +5,20 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from airsill_trainer.fleet.cells import LOWEST
-from airsill_trainer.fleet.hotspots import FEWEST_DAYS, HOT_EXCESS, Spot
+from airsill_trainer.fleet.hotspots import (
+    FEWEST_DAYS,
+    HOT_EXCESS,
+    Spot,
+    hot_spots,
+    unconfirmed_spots,
+)
 from airsill_trainer.fleet.review import Review
 from airsill_trainer.reports import route_map
 from airsill_trainer.reports.words import counted, label
 
 MOST_ROWS = 15
-MOST_MAPS = 4
+# Beside these, only a pollutant with a row gets a map.
+FEWEST_MAPS = 2
 # The excess at which the colour changes. The fourth is that of a hot spot.
 STEPS = (0.8, 1.0, 1.1, HOT_EXCESS, 1.5, 2.0)
 
@@ -25,18 +32,17 @@ class PlacesSection(Struct, frozen=True):
 
 
 def section(review: Review) -> PlacesSection:
-    rows = [spot for spot in review.spots if spot.hot]
-    rows = [*rows, *(spot for spot in review.spots if spot.is_unconfirmed)][:MOST_ROWS]
-    names = [spot.quantity for spot in rows]
+    rows = [*hot_spots(review.spots), *unconfirmed_spots(review.spots)][:MOST_ROWS]
     mapped = {spot.quantity for spot in review.spots}
-    names = list(dict.fromkeys([*names, *(name for name in LOWEST if name in mapped)]))
-    maps = [_map(review, name, rows) for name in names[:MOST_MAPS]]
+    usual = [name for name in LOWEST if name in mapped][:FEWEST_MAPS]
+    names = dict.fromkeys([*(spot.quantity for spot in rows), *usual])
+    maps = [_map(review, name, rows) for name in names]
     return PlacesSection(answer(review), rows, maps)
 
 
 def answer(review: Review) -> str:
     cells = {spot.cell for spot in review.spots}
-    hot = {spot.cell for spot in review.spots if spot.hot}
+    hot = hot_spots(review.spots)
     if not cells:
         return (
             "No hot spots could be looked for. That needs PM, NO2 or CO with positions, from "

@@ -6,6 +6,7 @@ from datetime import date
 
 from airsill_trainer.fleet.changes import Effect
 from airsill_trainer.fleet.findings import FleetFinding
+from airsill_trainer.fleet.hotspots import hot_spots
 from airsill_trainer.fleet.review import Note, Review
 from airsill_trainer.reports.fleet_places import answer
 from airsill_trainer.reports.words import counted, label, listed
@@ -85,7 +86,7 @@ def lines(review: Review) -> Iterator[str]:
         yield f"  {checks} of {listed(devices, MOST_NAMED)}. {reason}"
     if review.spots:
         yield from ("", answer(review))
-    for spot in [spot for spot in review.spots if spot.hot][:MOST_NAMED]:
+    for spot in hot_spots(review.spots)[:MOST_NAMED]:
         yield f"  {spot.place}: {label(spot.quantity)} at {spot.excess:.2f} times the background"
     if review.effects:
         yield from ("", "Before and after, with 95 % intervals:")

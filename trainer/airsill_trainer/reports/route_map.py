@@ -78,7 +78,7 @@ def draw(
 ) -> Markup:
     """An `<img>` with north up. The colour changes at six `steps`, and to orange at the fourth.
 
-    `lines` lie behind the places, and `marks` are texts. Both are in latitudes and longitudes.
+    `lines`, and the texts in `marks`, are placed in latitudes and longitudes.
     """
     # Where dots overlap, the highest is on top.
     order = np.nan_to_num(places.values, nan=-np.inf).argsort()
@@ -118,8 +118,8 @@ def _draw_beside(
         return centre + (lon - centre + 180) % 360 - 180
 
     paths = [np.column_stack([_unwrapped(near(line[:, 1])), line[:, 0]]) for line in lines]
-    behind = LineCollection(paths, colors="#aab3bd", linewidths=0.7, zorder=0.9, rasterized=True)
-    axes.add_collection(behind, autolim=False)
+    drawn = LineCollection(paths, colors=plots.MUTED, linewidths=0.4, alpha=0.7, rasterized=True)
+    axes.add_collection(drawn, autolim=False)
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for text, (lat, lon) in marks.items():
         place = near(np.array([lon])).item(), lat
