@@ -55,7 +55,7 @@ for path in sys.argv[2:]:
     hourly.append(frame.groupby(keys)[names].agg(["sum", "count"]))
 hours = pd.concat(hourly)
 when = hours.index.get_level_values("time")
-groups = {"vehicles": "device", "routes": "route", "hours": [when.dayofweek, when.hour]}
+groups = {"vehicles": "device", "routes": "route", "hours": [when.day_of_week, when.hour]}
 for name, keys in (groups | {"days": ["device", when.date]}).items():
     totals = hours.groupby(keys).sum()
     means = totals.xs("sum", axis=1, level=1) / totals.xs("count", axis=1, level=1)

@@ -172,3 +172,21 @@ def test_smoke_comes_in_from_outside_and_clears(truth):
 def test_a_setting_that_would_do_nothing_is_refused(fault, options, advice):
     with pytest.raises(InputError, match=advice):
         simulated(fault, **options)
+
+
+def test_a_blocked_damper_takes_40_percent_of_the_air_changes(truth):
+    share = true_air("damper").air_changes / truth.air_changes
+    np.testing.assert_allclose(share.loc[DURING], 0.6)
+    np.testing.assert_allclose(share.loc[: DURING.start - 1], 1)
+
+
+def test_a_failing_filter_passes_half_as_much_again_and_no_more_gas(truth):
+    found = true_air("filter")
+    assert found.pm1.loc[DURING].mean() / truth.pm1.loc[DURING].mean() == pytest.approx(1.5, 0.02)
+    assert found.co.equals(truth.co)
+
+
+def test_a_drifting_sensor_gains_its_daily_offset_evenly(sound):
+    added = (sent("drift,quantity=co2,strength=8")["gas"] - sound["gas"]).loc[DURING]
+    np.testing.assert_allclose(added.co2, (added.index - 3600) / 360, atol=0.51)
+    assert not added.co.any()

@@ -65,6 +65,12 @@ class Comparison:
     def usable_days(self, bus: int) -> Ints:
         return np.flatnonzero(np.isfinite(self.excess[bus]))
 
+    def is_blunt(self, bus: int) -> bool:
+        """Whether twice the least shift could hide, if it were older than the data."""
+        days = max(len(self.usable_days(bus)), 1)
+        error = math.sqrt(self.peer_sd[bus] ** 2 + self.day_sd[bus] ** 2 / days)
+        return CERTAIN_Z * error > 2 * self.indicator.least
+
     def strongest(self, bus: int, sign: int = 1, least_z: float = CERTAIN_Z) -> Shift | None:
         """The most certain shift that is large enough and still lasts, if there is one."""
         days = self.usable_days(bus)
@@ -111,7 +117,7 @@ class Comparison:
         days = self.usable_days(bus)
         values = self.excess[bus, days]
         elapsed = days[None, :] - days[: -FEWEST_DAYS - 1, None]
-        if len(elapsed) < 2:
+        if not len(elapsed):
             return None
         ramps = _unexplained(values, np.maximum(elapsed, 0).astype(float))
         steps = _unexplained(values, (days[None, :] >= days[1:, None]).astype(float))

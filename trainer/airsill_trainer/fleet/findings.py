@@ -187,10 +187,10 @@ class Diagnosis:
                     yield Unchecked(device, kind, f"Its {quantity(name).label} sensor has drifted.")
                 elif not screening.covers(bus):
                     yield Unchecked(device, kind, self._why_not(bus, name))
-                elif math.isinf(screening.comparison.peer_sd[bus]):
+                elif screening.comparison.is_blunt(bus):
                     reason = (
-                        "No other bus can be compared with it, so a fault that is older than its "
-                        "data would not show."
+                        "Too few buses are like it in route and sensors, so a mild fault that is "
+                        "older than its data would not show."
                     )
                     yield Unchecked(device, kind, reason, partly=True)
 
@@ -249,10 +249,15 @@ class Diagnosis:
         if (shift := screening.up.get(bus)) and self._is_stale(bus, shift, screening):
             remark = "" if screening is self._staleness else "Its passengers are not counted."
             return screening.finding(bus, shift, "ventilation", remark)
-        if shift := self._offset.up.get(bus) or self._offset.down.get(bus):
-            remark = "Its lowest and its mean readings have moved alike."
-            return self._offset.finding(bus, shift, "sensor-drift", remark)
-        return None
+        offset = self._offset
+        if not (shift := offset.up.get(bus) or offset.down.get(bus)):
+            return None
+        # In buses that never air out, the load moves the lowest reading too, but not day by day.
+        plain_ppm = offset.gauge.indicator.least + indicators.usual_co2_floor_ppm(self.panel)
+        if abs(shift.size) < plain_ppm and offset.comparison.creeping_since(bus) is None:
+            return None
+        remark = "Its lowest and its mean readings have moved alike."
+        return offset.finding(bus, shift, "sensor-drift", remark)
 
     def _is_stale(self, bus: int, shift: Shift, screening: Screening) -> bool:
         """Whether neither an offset of the sensor, nor the load or its counter, explains it."""

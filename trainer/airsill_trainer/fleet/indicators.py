@@ -105,6 +105,11 @@ def co2_offset(panel: Panel) -> Indicator:
     return Indicator(panel.all_day(offset), 90.0, 8.0, 30.0, 20.0)
 
 
+def usual_co2_floor_ppm(panel: Panel) -> float:
+    """How far above the outdoor level the fleet's cleanest air of a day is."""
+    return max(float(np.nan_to_num(median(panel.daily("co2_floor")) - CABIN.outdoor_co2_ppm)), 0)
+
+
 def _excess(panel: Panel) -> Floats:
     lowest = np.fmin.reduce(panel.daily("co2_floor"), axis=1)
     return panel.hourly("co2_read") - np.clip(lowest, *OUTDOOR_PPM)[:, None, None]

@@ -8,8 +8,10 @@ import pandas as pd
 from airsill.core.time import HOUR_S
 from airsill_trainer.fleet.slots import POLLUTANTS, SLOT_S
 
-# A mean of less than this share of the time gets no place in a ranking.
+# A mean of less than this share of the time is not given.
 LEAST_COVERAGE = 0.5
+# What reported for less than this share of the usual time gets no place in a ranking.
+LEAST_OF_USUAL_HOURS = 0.2
 GROUPS = {
     "vehicles": "device",
     "routes": "route",
@@ -50,7 +52,9 @@ def ranking(
         WHERE NOT off_duty {"AND route IS NOT NULL" if group == "routes" else ""}
         GROUP BY ALL ORDER BY ALL
     """).df()
+    is_brief = table["hours"] < LEAST_OF_USUAL_HOURS * table["hours"].median()
     for name in names:
         table[name] = table[name].where(table[f"{name}_coverage"] >= LEAST_COVERAGE)
-        table[f"{name}_rank"] = table[name].rank(ascending=False, method="min").astype("Int64")
+        places = table[name].mask(is_brief).rank(ascending=False, method="min")
+        table[f"{name}_rank"] = places.astype("Int64")
     return table

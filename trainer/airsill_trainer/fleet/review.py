@@ -118,13 +118,13 @@ def _with_standing(
     findings: list[FleetFinding],
     unchecked: list[Unchecked],
 ) -> pd.DataFrame:
-    """Every vehicle, also one without data. Only one that passed every check is `sound`."""
+    """Every vehicle, also one without data. Only one that passed every check has "no finding"."""
     table = (
         ranked.drop(columns="vehicles")
         .set_index("device")
         .reindex(pd.Index(devices, name="device"))
     )
-    standing = pd.Series("sound", table.index)
+    standing = pd.Series("no finding", table.index)
     standing[table.index.isin([one.device for one in unchecked])] = "partly checked"
     standing[table["days"].isna()] = "no data"
     standing[table.index.isin([one.device for one in findings])] = "repair"

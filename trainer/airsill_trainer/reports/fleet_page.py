@@ -69,7 +69,7 @@ def _trace(finding: FleetFinding, days: list[date]) -> Markup:
 
 def _week(hours: pd.DataFrame, name: str) -> Markup:
     levels = np.full((7, 24), np.nan)
-    levels[hours["weekday"] - 1, hours["hour"]] = hours[name]
+    levels[hours["weekday"] - 1, hours["hour"]] = hours[name].where(hours[f"{name}_rank"].notna())
     about = quantity(name)
     with plots.figure(2.3) as drawn:
         axes = drawn.subplots()

@@ -16,7 +16,7 @@ TITLES = {
     "sensor-drift": "Drifting sensor",
 }
 CHECKS = {"exhaust-leak": "exhaust", "filter": "filter", "ventilation": "ventilation"}
-TONES = {"repair": "bad", "partly checked": "warn", "no data": "warn", "sound": "good"}
+TONES = {"repair": "bad", "partly checked": "warn", "no data": "warn", "no finding": "good"}
 MOST_NAMED = 8
 
 
@@ -36,7 +36,7 @@ def headline(review: Review) -> tuple[str, str]:
     fleet = counted(len(standings), "vehicle")
     if repairs := standings.count("repair"):
         return "bad", f"{repairs} of {fleet} need{'s' * (repairs == 1)} the workshop"
-    if unsure := len(standings) - standings.count("sound"):
+    if unsure := len(standings) - standings.count("no finding"):
         return "warn", f"No fault found, but {unsure} of {fleet} could not be fully checked"
     return "good", f"No fault found in {fleet}"
 

@@ -1,0 +1,121 @@
+"""Faults that were put into a simulated fleet are named, and nothing else is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from airsill_trainer import assess_fleet
+from airsill_trainer.fleet.statistics import median_of_others
+from other_fleet import Depot
+
+SMALL = Depot(buses=6, days=12, hours=(7, 15), every_min=5, smoky_days=(4, 9))
+
+
+def named(found):
+    return {(one.device, one.kind) for one in found.findings.itertuples()}
+
+
+def reasons(found):
+    return {(one.device, one.kind): one.reason for one in found.unchecked.itertuples()}
+
+
+@pytest.fixture(scope="module")
+def troubled():
+    faults = [(0, "leak", 7), (1, "filter", 0), (2, "damper", 7), (3, "co2-drift", 3)]
+    faults += [(4, "co-drift", 4), (5, "pm25-zero", 3), (6, "co-stuck", 6), (7, "co2-silent", 6)]
+    faults += [(8, "outdoor_pm25-stuck", 5)]
+    return assess_fleet(replace(SMALL, buses=10, faults=faults).frame())
+
+
+def test_each_fault_is_named_with_its_first_day_and_the_gravest_first(troubled):
+    found = troubled.findings[["device", "kind", "since"]].to_numpy().tolist()
+    assert found[:3] == [
+        ["bus-0", "exhaust-leak", "2026-03-09"],
+        ["bus-2", "ventilation", "2026-03-09"],
+        ["bus-1", "filter", "2026-03-02"],
+    ]
+    drifts = troubled.findings[3:][["device", "kind", "quantity"]].to_numpy().tolist()
+    assert sorted(drifts) == [["bus-3", "sensor-drift", "co2"], ["bus-4", "sensor-drift", "co"]]
+
+
+def test_the_evidence_gives_the_size_of_the_fault(troubled):
+    figures = troubled.findings["evidence"].str.extract(r"was ([\d.]+) .* where ([\d.]+) ")
+    (co, usual_co), (air, usual_air), (pm, usual_pm) = figures[:3].astype(float).to_numpy()
+    assert co - usual_co == approx(2, abs=0.4)
+    assert (air / usual_air, pm / usual_pm) == approx((0.6, 1.5), rel=0.15)
+
+
+def test_a_dead_sensor_is_named_and_never_looks_good(troubled):
+    why, vehicles = reasons(troubled), troubled.vehicles.set_index("device")
+    assert why["bus-5", "filter"] == "Its PM2.5 sensor is stuck."
+    assert why["bus-6", "exhaust-leak"] == "Its CO sensor is stuck."
+    assert why["bus-7", "ventilation"] == "Its CO2 sensor has gone silent."
+    assert set(vehicles.loc["bus-5":"bus-7", "standing"]) == {"partly checked"}
+    assert vehicles.loc["bus-9", "standing"] == "no finding"
+    assert vehicles.loc["bus-5", "pm25_coverage"] == approx(3 / 12, abs=0.02)
+    assert vehicles.loc["bus-5", ["pm25", "pm25_rank"]].isna().all()
+    assert vehicles.loc["bus-3", ["co2", "co2_rank"]].isna().all()
+
+
+@pytest.mark.parametrize("has", [("route",), ("gps",), ()])
+def test_without_passengers_or_an_outside_sensor_only_the_faulty_buses_are_blamed(has):
+    faults = [(0, "filter", 7), (1, "damper", 7), (2, "leak", 0)]
+    found = assess_fleet(replace(SMALL, has=has, faults=faults).frame())
+    assert named(found) == {
+        ("bus-0", "filter"),
+        ("bus-1", "ventilation"),
+        ("bus-2", "exhaust-leak"),
+    }
+
+
+def test_a_bus_alone_on_a_dirty_and_crowded_route_is_not_blamed_and_not_cleared():
+    routes = {"dirt": (2.5, 1, 1, 1), "crowding": (2.2, 1, 1, 1)}
+    found = assess_fleet(replace(SMALL, has=("gps",), buses=4, **routes).frame())
+    assert not named(found)
+    assert "would not show" in reasons(found)["bus-0", "filter"]
+
+
+def test_roadworks_are_not_blamed_on_the_buses_of_their_route():
+    assert not named(assess_fleet(replace(SMALL, has=("route",), roadworks=(1, 6)).frame()))
+
+
+def test_half_of_a_small_fleet_may_have_one_fault_from_the_start():
+    faults = [(0, "damper", 0), (2, "damper", 0)]
+    found = assess_fleet(replace(SMALL, buses=4, faults=faults).frame())
+    assert named(found) == {("bus-0", "ventilation"), ("bus-2", "ventilation")}
+
+
+def test_co_that_stays_high_when_parked_is_the_sensor_and_a_repaired_leak_is_gone():
+    frame = replace(SMALL, hours=(7, 18)).frame()
+    day, running = frame["time"].dt.day - 2, frame["time"].dt.hour < 14
+    spoiled = {"bus-0": day >= 7, "bus-1": (day >= 7) & running, "bus-2": day.between(3, 7)}
+    for device, rows in spoiled.items():
+        frame.loc[rows & (frame["device"] == device), "co (ppm)"] += 2
+    found = assess_fleet(frame.drop(columns=["lat", "lon"]).assign(ignition=running.astype(int)))
+    assert named(found) == {("bus-0", "sensor-drift"), ("bus-1", "exhaust-leak")}
+
+
+def test_new_filters_are_measured_against_the_rest_which_are_not_blamed(tmp_path):
+    changed = range(5)
+    rows = "".join(f"bus-{bus};08/03/2026;New filter\n" for bus in changed)
+    (tmp_path / "work.csv").write_text(f"Vehicle;Date;What\n{rows}bus-77;13/03/2026;New filter\n")
+    depot = replace(SMALL, buses=8, faults=[(bus, "new-filter", 6) for bus in changed])
+    found = assess_fleet(depot.frame(), changes=tmp_path / "work.csv")
+    effects = found.changes.set_index("quantity")
+    assert effects.loc["pm25", ["changed", "unchanged", "verdict"]].tolist() == [5, 3, "lower"]
+    assert -40 < effects.loc["pm25", "low"] < -30 < effects.loc["pm25", "high"] < -20
+    assert effects.loc["co", "verdict"] == "no clear change"
+    assert not named(found)
+    assert "no such vehicle" in found.notes.set_index("device").loc["bus-77", "note"]
+
+
+def test_the_median_of_the_others_is_that_of_each_row_left_out():
+    rng = np.random.default_rng(0)
+    values, counted = rng.normal(size=(6, 50)), rng.random((6, 50)) < 0.7
+    values[rng.random(values.shape) < 0.3] = np.nan
+    table = pd.DataFrame(values).where(counted)
+    expected = [table.drop(row).median().where(table.drop(row).count() >= 2) for row in range(6)]
+    np.testing.assert_allclose(median_of_others(values, counted, fewest=2), expected)
