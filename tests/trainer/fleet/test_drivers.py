@@ -79,6 +79,13 @@ def test_a_short_shift_is_judged_and_of_two_buses_at_once_the_worse_counts(roste
     assert cy["twa_8h"] == approx((3 * 2 + 6) / 8, abs=0.01)
 
 
+def test_a_stuck_sensor_clears_no_driver():
+    rows = bus("bus-1", {}, hours=8).assign(driver="Ann Quux")
+    rows.loc[60:, "co (ppm)"] = 1.37
+    [shift] = assess_fleet(rows, drivers=True).drivers.itertuples()
+    assert (shift.verdict, shift.coverage < 0.1, pd.isna(shift.twa_8h)) == ("unknown", True, True)
+
+
 def test_the_rosters_faults_are_named_by_line_and_its_routes_are_ranked(rostered):
     out = rostered[0]
     page = (out / "report.html").read_text()

@@ -75,7 +75,7 @@ def _tables(
             cells = _at_last_fix(block.times, track, fix_cells)
         placed = np.flatnonzero(cells)
         times = block.times[placed]
-        passes, row_pass = _groups((times // HOUR_S).astype(np.int64), cells[placed])
+        passes, row_pass = _groups(times.astype(np.int64) // int(HOUR_S), cells[placed])
         for name in (name for name in block.names if name in LOWEST):
             values = _possible(block, name)[placed]
             if not data.pooled:
@@ -129,7 +129,7 @@ def _at_last_fix(times: Floats, track: Block, cells: Ints) -> Ints:
 def _trusted(slots: pa.Table, name: str, times: Floats) -> Bools:
     sound = slots[f"{name}_flags"].to_numpy() & DOUBTED == 0
     sound &= ~slots["off_duty"].to_numpy() & (slots[f"{name}_s"].to_numpy() > 0)
-    return np.isin((times // SLOT_S).astype(np.int64), slots["time"].to_numpy()[sound] // SLOT_S)
+    return np.isin(times.astype(np.int64) // SLOT_S, slots["time"].to_numpy()[sound] // SLOT_S)
 
 
 def _days(data: DeviceData, name: str, hours: Ints, cells: Ints, levels: Floats) -> pa.Table:
@@ -158,9 +158,12 @@ def _days(data: DeviceData, name: str, hours: Ints, cells: Ints, levels: Floats)
 
 def _groups(first: Ints, second: Ints) -> tuple[tuple[Ints, Ints], Ints]:
     """The different pairs in order, and for each row which of them it is."""
-    seconds, place = np.unique(second, return_inverse=True)
-    pairs, group = np.unique(first * len(seconds) + place, return_inverse=True)
-    return (pairs // len(seconds), seconds[pairs % len(seconds)]), group
+    # Successive rows are often alike, and only the first of them needs sorting.
+    new = np.ones(len(first), bool)
+    new[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+    seconds, place = np.unique(second[new], return_inverse=True)
+    pairs, group = np.unique(first[new] * len(seconds) + place, return_inverse=True)
+    return (pairs // len(seconds), seconds[pairs % len(seconds)]), group[new.cumsum() - 1]
 
 
 def _means(groups: Ints, values: Floats) -> Floats:

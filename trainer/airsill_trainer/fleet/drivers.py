@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -15,7 +16,7 @@ from typing import IO, Any
 import joblib
 import numpy as np
 import pandas as pd
-from msgspec import Struct, structs
+from msgspec import Struct, msgpack, structs
 
 from airsill.cabin.service import Declared
 from airsill.core.intervals import MISSED, OFF_DUTY, Intervals
@@ -86,7 +87,9 @@ def drivers_exposure(
     stored: dict[str, list[Stored]] = defaultdict(list)
     names: set[str] = set()
     with TemporaryFile() as file:
-        reads = (joblib.delayed(_read)(one, options, rostered, request.in_data) for one in portions)
+        # Each job gets the whole roster. As bytes, that takes no time.
+        packed = {vehicle: msgpack.encode(own) for vehicle, own in rostered.items()}
+        reads = (joblib.delayed(_read)(one, options, packed, request.in_data) for one in portions)
         for done, found in enumerate(joblib.Parallel(return_as="generator")(reads), 1):
             for stint, air in found:
                 stints[stint.driver] += [] if stint.line else [stint]
@@ -103,8 +106,12 @@ def drivers_exposure(
         ]
         judge = joblib.delayed(_judged)
         ordered = [name for name in QUANTITIES if name in names]
-        about = structs.replace(request, stints=())
-        calls = (judge(shift, _air(file, stored, shift), ordered, about) for shift in shifts)
+        zone, limits_on = request.zone, cache(request.criteria.limits)
+        limits = (limits_on(datetime.fromtimestamp(one[0].start, zone).date()) for one in shifts)
+        calls = (
+            judge(shift, _air(file, stored, shift), ordered, own, zone)
+            for shift, own in zip(shifts, limits, strict=True)
+        )
         rows = []
         for done, own in enumerate(joblib.Parallel(return_as="generator")(calls), 1):
             rows += own
@@ -120,19 +127,20 @@ def write_drivers(path: Path, table: pd.DataFrame) -> None:
 
 
 def _read(
-    portion: Portion, options: FileOptions, rostered: dict[str, list[Stint]], in_data: bool
+    portion: Portion, options: FileOptions, rostered: dict[str, bytes], in_data: bool
 ) -> list[tuple[Stint, Intervals]]:
     """The air of each stint, or of the part of it that the portion holds."""
     try:
         devices = [one for one in portion.read(options) if not one.pooled]
-        return [
-            found
-            for one in devices
-            for found in _stints_in(one, rostered.get(one.device, []), in_data)
-        ]
+        found: list[tuple[Stint, Intervals]] = []
+        for one in devices:
+            packed = rostered.get(one.device)
+            own = msgpack.decode(packed, type=list[Stint]) if packed else []
+            found += _stints_in(one, own, in_data)
     except (InputError, OSError):
         # The report names it, and its time counts as not measured.
         return []
+    return found
 
 
 def _stints_in(
@@ -202,18 +210,17 @@ def _air(file: IO[bytes], stored: dict[str, list[Stored]], shift: list[Stint]) -
 
 
 def _judged(
-    shift: list[Stint], packed: list[bytes], names: list[str], request: DriverRequest
+    shift: list[Stint], packed: list[bytes], names: list[str], limits: Sequence[Limit], zone: tzinfo
 ) -> list[dict[str, Any]]:
     spans = tuple((stint.start, stint.end) for stint in shift)
     start, end = spans[0][0], max(stop for _, stop in spans)
     pieces = [part for data in packed if len(part := unpack_intervals(data).between(start, end))]
-    limits = request.criteria.limits(datetime.fromtimestamp(start, request.zone).date())
     # A roster says nothing beyond its own days, and a shift may be near midnight.
     around = [(time, time) for time in (start - 2 * DAY_S, end + 2 * DAY_S)]
     site = SiteOptions(
         interval_s=min((piece.interval_s for piece in pieces), default=LONGEST_INTERVAL_S),
         limits=(*limits, *map(_twa, names)),
-        zone=request.zone,
+        zone=zone,
         declared=Declared(roster={"": (*spans, *around)}),
     )
     grid = _worst_of(pieces, site.interval_s) if pieces else ()
@@ -221,8 +228,8 @@ def _judged(
     duty_s = _union_s(spans)
     about = {
         "driver": shift[0].driver,
-        "start": datetime.fromtimestamp(start, request.zone).isoformat(" ", "seconds"),
-        "end": datetime.fromtimestamp(end, request.zone).isoformat(" ", "seconds"),
+        "start": datetime.fromtimestamp(start, zone).isoformat(" ", "seconds"),
+        "end": datetime.fromtimestamp(end, zone).isoformat(" ", "seconds"),
         "vehicles": "; ".join(dict.fromkeys(stint.vehicle for stint in shift)),
         "hours": round(duty_s / HOUR_S, 2),
     }
