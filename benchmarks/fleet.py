@@ -8,6 +8,7 @@ The fleets come from Airsill's simulator, and from tests/other_fleet.py, whose p
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyarrow import Table, csv
 from rich.console import Console
 from rich.progress import track
 
@@ -28,6 +30,9 @@ from airsill_sim.faults import parse_fault
 from airsill_sim.fleet import Fleet
 from airsill_sim.history import write_history
 from airsill_trainer import assess_fleet
+from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.fleet.review import FleetRequest
+from airsill_trainer.models.fleet_review import review_in
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from other_fleet import EVERYTHING, FIRST_DAY, KINDS, Depot
@@ -153,14 +158,10 @@ def trial(world, seed, folder, counts, verbose):
 
 def review(data, folder, until):
     """As the command does it, but without drawing the report."""
-    from airsill_trainer.datasets.options import FileOptions
-    from airsill_trainer.fleet.review import FleetRequest
-    from airsill_trainer.models.fleet_review import review_in
-
     return review_in(folder / "out", [data], FileOptions(), FleetRequest(until=until, jobs=1))
 
 
-def changes(trials, first_seed, verbose, worlds):
+def changes(trials, first_seed):
     counts = Counter()
     for seed in progress(range(first_seed, first_seed + trials), "changes"):
         rng = np.random.default_rng(seed)
@@ -183,11 +184,11 @@ def changes(trials, first_seed, verbose, worlds):
         print(f"{name}, truly {truth} %: inside {held} of {trials} intervals; clear in {clear}")
 
 
-def speed(buses):
+def speed(buses, kept):
     """A file for each bus and month, and then a file for each bus with one more day."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        month, day = write_month(folder, buses)
+        month, day = write_month(kept or folder, buses)
         command = ["airsill", "fleet", "--out", folder / "out", "--jobs", "1"]
         timed("pandas, the month", [sys.executable, "-c", PANDAS, folder, *month])
         timed("airsill, the month for the first time", [*command, *month])
@@ -198,23 +199,22 @@ def speed(buses):
 
 
 def write_month(folder, buses):
-    from pyarrow import Table, csv
-
-    faults = [(bus, list(KINDS)[bus // 10 % len(KINDS)], 20) for bus in range(0, buses, 10)]
-    depot = Depot(buses, 31, dirt=(1, 1.5, 2) * 2, crowding=(1, 1.5) * 3, faults=faults)
-    depot = replace(depot, hours=(0, 24), every_min=1)
-    rng, month, day = np.random.default_rng(0), [], []
-    for bus in progress(range(buses), "writing"):
+    """Ten simulated buses, one of which leaks, and copies of them under other names."""
+    month, day = ([folder / f"bus-{n}-{part}.csv" for n in range(buses)] for part in ("a", "b"))
+    depot = Depot(10, 31, hours=(0, 24), every_min=1, faults=[(0, "leak", 20)])
+    rng = np.random.default_rng(0)
+    for bus in progress(range(0 if day[-1].exists() else depot.buses), "writing"):
         frame = depot.bus(bus)
         frame = frame.loc[frame.index.repeat(6)].reset_index(drop=True)
         frame["time"] += pd.to_timedelta(frame.index % 6 * 10, unit="s")
         frame["time"] = frame["time"].dt.as_unit("s")
         for header in (header for header in frame if "(" in header):
             frame[header] = (frame[header] * rng.normal(1, 0.01, len(frame))).round(2)
-        for paths, part, tag in ((month, frame[:-8640], "month"), (day, frame[-8640:], "day")):
-            paths.append(folder / f"bus-{bus}-{tag}.csv")
-            rows = Table.from_pandas(part, preserve_index=False)
-            csv.write_csv(rows, paths[-1], csv.WriteOptions(quoting_style="none"))
+        for paths, rows in ((month, frame[:-8640]), (day, frame[-8640:])):
+            table, text = Table.from_pandas(rows, preserve_index=False), io.BytesIO()
+            csv.write_csv(table, text, csv.WriteOptions(quoting_style="none"))
+            for copy in range(bus, buses, depot.buses):
+                paths[copy].write_bytes(text.getvalue().replace(b"bus-%d" % bus, b"bus-%d" % copy))
     return month, day
 
 
@@ -238,11 +238,13 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--seed", type=int, default=50_000, help="The first trial's.")
     parser.add_argument("--buses", type=int, default=200)
+    parser.add_argument("--data", type=Path, help="Keep the month's files in this folder.")
     parser.add_argument("--worlds", default="other,our")
     parser.add_argument("--verbose", action="store_true", help="List each miss and false finding.")
     given = parser.parse_args()
     if given.what == "speed":
-        speed(given.buses)
+        speed(given.buses, given.data)
+    elif given.what == "changes":
+        changes(given.trials, given.seed)
     else:
-        run = findings if given.what == "findings" else changes
-        run(given.trials, given.seed, given.verbose, given.worlds)
+        findings(given.trials, given.seed, given.verbose, given.worlds)

@@ -69,8 +69,8 @@ MAX_SECONDS = 3660 * 86400
     metavar="KIND[,k=v]",
     help="Of messages: dropout, duplicate, reorder, clock. Of values: stuck, blips, zero, "
     "saturated, error-code, deaf, negative, drift, jitter. In the air: leak, slow-leak, smoke, "
-    "crowd, filter, damper. With any of device, sensor, quantity, after, for, share, by and strength: "
-    "stuck,device=bus-1,after=1h,for=3h. Repeatable.",
+    "crowd, filter, damper. With any of device, sensor, quantity, after, for, share, by and "
+    "strength: stuck,device=bus-1,after=1h,for=3h. Repeatable.",
 )
 def simulate(
     broker: str | None, history: Path | None, speed: float, interval: str, **options: Any

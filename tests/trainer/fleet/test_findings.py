@@ -98,6 +98,23 @@ def test_co_that_stays_high_when_parked_is_the_sensor_and_a_repaired_leak_is_gon
     assert named(found) == {("bus-0", "sensor-drift"), ("bus-1", "exhaust-leak")}
 
 
+def test_a_sensor_that_gives_only_noise_is_no_fault_of_its_bus():
+    frame = replace(SMALL, has=("route",)).frame()
+    noise = np.random.default_rng(0).normal(0, 0.01, len(frame))
+    dead = (frame["device"] == "bus-1") & (frame["time"].dt.day > 8)
+    frame.loc[dead, ["pm25 (ug/m3)", "co2 (ppm)"]] = np.outer(1 + noise[dead], [40, 1200])
+    found = assess_fleet(frame)
+    assert not named(found)
+    assert reasons(found)["bus-1", "filter"] == "Its PM2.5 sensor is stuck."
+    assert reasons(found)["bus-1", "ventilation"] == "Its CO2 sensor is stuck."
+
+
+def test_a_gross_leak_needs_no_other_bus():
+    frame = SMALL.bus(0)
+    frame["co (ppm)"] += 20
+    assert named(assess_fleet(frame)) == {("bus-0", "exhaust-leak")}
+
+
 def test_new_filters_are_measured_against_the_rest_which_are_not_blamed(tmp_path):
     changed = range(5)
     rows = "".join(f"bus-{bus};08/03/2026;New filter\n" for bus in changed)

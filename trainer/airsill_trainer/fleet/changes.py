@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from airsill.cabin.roster import read_dated_rows
-from airsill.core.arrays import Bools, Floats
+from airsill.core.arrays import Bools, Floats, Ints
 from airsill.errors import InputError, at, printable
 from airsill_trainer.fleet.comparison import FEWEST_DAYS, FEWEST_HOURS
 from airsill_trainer.fleet.indicators import CABIN, LEAST_UG_M3
@@ -106,7 +106,7 @@ def _daily_levels(panel: Panel, name: str, changed: Bools) -> Floats:
     return daily - routes
 
 
-def _means_by(groups: np.ndarray[tuple[int, ...], np.dtype[np.int64]], values: Floats) -> Floats:
+def _means_by(groups: Ints, values: Floats) -> Floats:
     known = np.isfinite(values)
     size = int(groups.max()) + 1
     totals = np.bincount(groups[known], values[known], size)
@@ -116,7 +116,7 @@ def _means_by(groups: np.ndarray[tuple[int, ...], np.dtype[np.int64]], values: F
 def _effect(
     what: str, name: str, panel: Panel, levels: Floats, days: dict[int, date], unchanged: Bools
 ) -> Effect:
-    """Each bus gives one figure, so that days which resemble each other do not narrow the interval."""
+    """Each bus gives one figure, so that days which are alike do not narrow the interval."""
     from scipy.stats import t
 
     own, others = [], []

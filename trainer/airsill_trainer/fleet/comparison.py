@@ -170,9 +170,8 @@ class Comparison:
         self.excess[bus] = np.where(comparable, excess, np.nan)
         self.has_peers[bus] = peers[last] > 0
         if peers[last]:
-            variance = bus_variance * (
-                1 + mean(trust[comparable] / np.maximum(peers, 1)[comparable])
-            )
+            of_route = (trust / np.maximum(peers, 1))[comparable]
+            variance = bus_variance * (1 + float(of_route.mean()))
         elif route_sd is not None and len(overall):
             variance = (bus_variance + route_sd**2) * (1 + 1 / len(overall))
         elif routes[last] == UNKNOWN:
@@ -205,9 +204,9 @@ class Comparison:
     def _day_sds(self) -> Floats:
         """From successive days, so that a shift hardly adds to it. A restless bus keeps its own."""
         steps = [abs(np.diff(row[np.isfinite(row)])) / math.sqrt(2) for row in self.excess]
-        fleet = max(float(np.nan_to_num(median(np.concatenate(steps)))) * MAD_TO_SD, 0.0)
+        fleet = float(np.nan_to_num(median(np.concatenate(steps)))) * MAD_TO_SD
         own = np.array([np.nan_to_num(median(one)) * MAD_TO_SD for one in steps])
-        return np.maximum(np.maximum(own, fleet), self.indicator.day_sd)
+        return np.asarray(np.maximum(own, max(fleet, self.indicator.day_sd)))
 
 
 def shifts(indicator: Indicator, routes: Ints, pool: Bools) -> tuple[Comparison, dict[int, Shift]]:

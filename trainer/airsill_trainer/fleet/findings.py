@@ -2,36 +2,31 @@
 
 import math
 from collections.abc import Callable, Iterator
-from datetime import date
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct, structs
 
-from airsill.core.arrays import Bools, Floats
+from airsill.core.arrays import Bools
 from airsill.core.intervals import FAILED, INCONSISTENT, SATURATED, STUCK, UNRESPONSIVE
 from airsill.core.quantities import quantity
 from airsill_trainer.fleet import indicators
-from airsill_trainer.fleet.comparison import FEWEST_DAYS, Comparison, Shift, shifts
+from airsill_trainer.fleet.comparison import FEWEST_DAYS, Comparison, Shift
 from airsill_trainer.fleet.indicators import Indicator
 from airsill_trainer.fleet.panel import Panel
+from airsill_trainer.fleet.screening import (
+    ADVICE,
+    CHECKS,
+    KINDS,
+    FleetFinding,
+    Gauge,
+    Kind,
+    Screening,
+    Trace,
+)
 from airsill_trainer.fleet.statistics import mean
 from airsill_trainer.formatting import number
 
-Kind = Literal["exhaust-leak", "filter", "ventilation", "sensor-drift"]
-# The gravest first.
-KINDS: tuple[Kind, ...] = ("exhaust-leak", "ventilation", "filter", "sensor-drift")
-CHECKS = KINDS[:3]
-ADVICE = {
-    "exhaust-leak": "Before its next duty, check the exhaust, the heater and the engine bay's "
-    "seals with a hand-held gas meter. If that finds nothing, zero the sensor.",
-    "filter": "Check the cabin filter for tears, gaps and a wrong fit, and replace it.",
-    "ventilation": "Check the fresh-air damper, the intake and the fans, and that the controls "
-    "are not left on recirculation.",
-    "sensor-drift": "Compare the sensor with a sound one in the same air, then calibrate or "
-    "replace it. If both agree, the air has changed: check the bus.",
-}
 DOUBTS = {
     STUCK: "is stuck",
     SATURATED: "is at the top of its range",
@@ -46,27 +41,8 @@ OFFSET_SHARE = 0.7
 # No filter takes out so much more than the others on the fleet.
 TOO_CLEAN = math.log(4)
 SAME_ONSET_DAYS = 1
-
-
-class Trace(Struct, frozen=True):
-    """What was measured on each of the panel's days, and what was expected, for a plot."""
-
-    label: str
-    unit: str
-    measured: Floats
-    expected: Floats
-
-
-class FleetFinding(Struct, frozen=True):
-    """`quantity` is the sensor's that shows it."""
-
-    device: str
-    kind: Kind
-    since: date
-    evidence: str
-    advice: str
-    quantity: str
-    trace: Trace
+# The US standard for 8 hours of outdoor air.
+STREET_CO_PPM = 9.0
 
 
 class Unchecked(Struct, frozen=True):
@@ -78,80 +54,6 @@ class Unchecked(Struct, frozen=True):
     partly: bool = False
 
 
-class Gauge(Struct, frozen=True):
-    """An indicator of one sensor's `quantity`, and how to show its values."""
-
-    quantity: str
-    indicator: Indicator
-    label: str
-    unit: str
-    shown: Callable[[Floats], Floats] = np.asarray
-
-
-class Screening:
-    """One gauge's shifts: up, and `down` for a sensor that may read low."""
-
-    def __init__(self, gauge: Gauge, panel: Panel, pool: Bools) -> None:
-        self.gauge = gauge
-        self.panel = panel
-        self.comparison, self.up = shifts(gauge.indicator, panel.routes, pool)
-        self.down = self._down()
-        # A sensor that reads low must not make the others look high.
-        if self.down:
-            without = pool.copy()
-            for bus, shift in self.down.items():
-                without[bus, self.comparison.creeping_since(bus) or shift.first :] = False
-            self.comparison, self.up = shifts(gauge.indicator, panel.routes, without)
-            self.down = self._down()
-
-    def _down(self) -> dict[int, Shift]:
-        found = {bus: self.comparison.strongest(bus, -1) for bus in range(self.panel.shape[0])}
-        return {bus: shift for bus, shift in found.items() if shift and bus not in self.up}
-
-    def covers(self, bus: int) -> bool:
-        """Whether it has enough days of the bus, up to its latest in service."""
-        days = self.comparison.usable_days(bus)
-        served = np.flatnonzero(self.panel.in_service[bus])
-        return len(days) >= FEWEST_DAYS and days[-1] >= served[-FEWEST_DAYS:][0]
-
-    def finding(self, bus: int, shift: Shift, kind: Kind, *remarks: str) -> FleetFinding:
-        comparison, gauge = self.comparison, self.gauge
-        measured, excess = comparison.measured[bus], comparison.excess[bus]
-        creeping = comparison.creeping_since(bus)
-        if creeping is not None and creeping < shift.first:
-            shift = comparison.since(bus, creeping) or shift
-        expected = measured - excess + (mean(excess[shift.first :]) - shift.size)
-        # A value that still moves is given as it is now.
-        days = comparison.usable_days(bus)[-(shift.days if creeping is None else FEWEST_DAYS) :]
-        found, usual = (
-            _amount(gauge.shown(mean(one[days])), gauge.unit) for one in (measured, expected)
-        )
-        sentences = [
-            f"{gauge.label} was {found} in its last {len(days)} service days, where {usual} was "
-            f"expected from {self._basis(bus, shift)}.",
-            "The gap has grown day by day." if creeping is not None else "",
-            *remarks,
-        ]
-        if shift.first <= comparison.usable_days(bus)[0]:
-            sentences.append("It shows from the first day that can be compared, and may be older.")
-        return FleetFinding(
-            device=self.panel.devices[bus],
-            kind=kind,
-            since=self.panel.days[shift.first].date(),
-            evidence=" ".join(filter(None, sentences)),
-            advice=ADVICE[kind],
-            quantity=gauge.quantity,
-            trace=Trace(gauge.label, gauge.unit, gauge.shown(measured), gauge.shown(expected)),
-        )
-
-    def _basis(self, bus: int, shift: Shift) -> str:
-        past = f"its own {shift.past_days} days before" if shift.past_days > 1 else ""
-        others = "the other buses at the same hours" if self.panel.shape[0] > 1 else ""
-        if others and self.comparison.has_peers[bus]:
-            others += ", allowing for its route"
-        return " and ".join(filter(None, (past, others))) or "its first day"
-
-
 class Diagnosis:
     """Every check of every bus. `changed` marks the days after work that `--changes` lists."""
 
@@ -161,12 +63,9 @@ class Diagnosis:
         # Buses that were improved must not make the rest look faulty.
         enough = (panel.in_service & ~changed).sum(axis=0) >= 2
         self.pool = ~(changed & enough)
+        self._witnesses: dict[tuple[Screening, object], Comparison] = {}
         self.buses = range(panel.shape[0])
-        sensors = {
-            name: (panel.daily(f"{name}_s") > 0).any(axis=1).sum()
-            for name in ("pm25", "pm10", "pm1")
-        }
-        self.pm = max(sensors, key=sensors.__getitem__)
+        self.pm = max(("pm25", "pm10", "pm1"), key=lambda name: self._has(name).sum())
 
     @cached_property
     def findings(self) -> list[FleetFinding]:
@@ -185,6 +84,8 @@ class Diagnosis:
                 name = screening.gauge.quantity
                 if (device, name) in drifting:
                     yield Unchecked(device, kind, f"Its {quantity(name).label} sensor has drifted.")
+                elif kind == "filter" and bus in screening.up and (device, KINDS[0]) in known:
+                    yield Unchecked(device, kind, "Its leak's particles would hide a fault.")
                 elif not screening.covers(bus):
                     yield Unchecked(device, kind, self._why_not(bus, name))
                 elif screening.comparison.is_blunt(bus):
@@ -196,6 +97,8 @@ class Diagnosis:
 
     def _of_bus(self, bus: int) -> Iterator[FleetFinding]:
         gases = [one for name in ("co", "no2") if (one := self._gas(bus, name))]
+        if not gases and (gross := self._gross_leak(bus)):
+            gases = [gross]
         leaks = [one for one in gases if one.kind == "exhaust-leak"]
         others = [one for one in (self._co2(bus), self._particles(bus)) if one]
         if leaks:
@@ -230,13 +133,30 @@ class Diagnosis:
         if not math.isnan(parked):
             return screening.finding(bus, shift, "exhaust-leak", "It falls when the bus is parked.")
         if creeps(bus) is not None:
-            floor = self._against(indicators.gas_floor(self.panel, name), screening).since(
-                bus, shift.first
-            )
+            floor = self._witness(screening, indicators.gas_floor, name).since(bus, shift.first)
             if floor and floor.size >= OFFSET_SHARE * shift.size:
                 remark = "Each day's lowest reading has risen as much, which a leak would not do."
                 return screening.finding(bus, shift, "sensor-drift", remark)
         return screening.finding(bus, shift, "exhaust-leak")
+
+    def _gross_leak(self, bus: int) -> FleetFinding | None:
+        """One that needs no comparison: the bus may be alone, or all the others may leak too."""
+        daily = self.panel.daily("co_read")[bus]
+        days = np.flatnonzero(np.isfinite(daily))
+        last_low = days[daily[days] <= STREET_CO_PPM].max(initial=-1)
+        high = days[days > last_low]
+        if len(high) < FEWEST_DAYS:
+            return None
+        return FleetFinding(
+            device=self.panel.devices[bus],
+            kind="exhaust-leak",
+            since=self.panel.days[high[0]].date(),
+            evidence=f"CO was {number(float(daily[high].mean()), 2)} ppm in its last {len(high)} "
+            f"service days, where street air seldom holds {STREET_CO_PPM:g} for a day.",
+            advice=ADVICE["exhaust-leak"],
+            quantity="co",
+            trace=Trace("CO", "ppm", daily, np.full(len(daily), STREET_CO_PPM)),
+        )
 
     def _parked_share(self, bus: int, name: str, shift: Shift) -> float:
         """How much of the shift remains off duty. NaN unless it reports for long when parked."""
@@ -262,19 +182,17 @@ class Diagnosis:
     def _is_stale(self, bus: int, shift: Shift, screening: Screening) -> bool:
         """Whether neither an offset of the sensor, nor the load or its counter, explains it."""
         is_counted = screening is self._staleness
-        swing = indicators.co2_swing(self.panel, per_passenger=is_counted)
-        swung = self._against(swing, screening).since(bus, shift.first)
+        swing = indicators.co2_swing_per_passenger if is_counted else indicators.co2_swing
+        swung = self._witness(screening, swing).since(bus, shift.first)
         if swung and swung.size < AGREEING_SHARE * shift.size:
             return False
         if is_counted:
-            return not _contradicts(
-                self._against(self._excess.gauge.indicator, screening), bus, shift
-            )
+            return not _contradicts(self._witness(screening, indicators.co2_excess), bus, shift)
         if shift.is_anchored:
             return True
-        lingering = indicators.co2_lingering(self.panel)
-        slower = self._against(lingering, screening).since(bus, shift.first)
-        return slower is not None and slower.size >= lingering.least
+        lingering = self._witness(screening, indicators.co2_lingering)
+        slower = lingering.since(bus, shift.first)
+        return slower is not None and slower.size >= lingering.indicator.least
 
     def _particles(self, bus: int) -> FleetFinding | None:
         screening = self._screening("filter", bus)
@@ -282,7 +200,7 @@ class Diagnosis:
         if shift is None:
             return None
         if screening is self._penetration:
-            inside = self._against(self._inside.gauge.indicator, screening)
+            inside = self._witness(screening, indicators.particles, self.pm)
             if _contradicts(inside, bus, shift):
                 remark = "The level inside is as usual, so it is the outside sensor that has moved."
                 found = screening.finding(bus, shift, "sensor-drift", remark)
@@ -299,18 +217,23 @@ class Diagnosis:
 
     def _screening(self, kind: Kind, bus: int) -> Screening:
         """The best that the bus's sensors allow."""
-        choices = {
-            "exhaust-leak": (self._gases["co"], self._gases["no2"]),
-            "ventilation": (self._staleness, self._excess),
-            "filter": (self._penetration, self._inside),
-        }[kind]
-        has_co = (self.panel.daily("co_s")[bus] > 0).any()
-        if kind == "exhaust-leak" and has_co:
-            return choices[0]
-        return next((one for one in choices if one.covers(bus)), choices[0])
+        if kind == "exhaust-leak":
+            has_co, has_no2 = (self._has(name)[bus] for name in ("co", "no2"))
+            return self._gases["no2" if has_no2 and not has_co else "co"]
+        if kind == "ventilation":
+            return self._staleness if self._staleness.covers(bus) else self._excess
+        return self._penetration if self._penetration.covers(bus) else self._inside
 
-    def _against(self, indicator: Indicator, like: Screening) -> Comparison:
-        return Comparison(indicator, self.panel.routes, like.comparison.pool)
+    def _has(self, name: str) -> Bools:
+        """Which buses sent it."""
+        return np.asarray((self.panel.daily(f"{name}_s") > 0).any(axis=1))
+
+    def _witness(self, like: Screening, make: Callable[..., Indicator], *names: str) -> Comparison:
+        """A second indicator, against the same sound buses."""
+        if (like, make) not in self._witnesses:
+            indicator, pool = make(self.panel, *names), like.comparison.pool
+            self._witnesses[like, make] = Comparison(indicator, self.panel.routes, pool)
+        return self._witnesses[like, make]
 
     def _why_not(self, bus: int, name: str) -> str:
         label = quantity(name).label
@@ -318,7 +241,7 @@ class Diagnosis:
         flags = np.nan_to_num(self.panel.daily(f"{name}_flags")[bus, latest]).astype(int)
         seconds = self.panel.daily(f"{name}_s")[bus]
         for bit, doubt in DOUBTS.items():
-            if len(flags) and (flags & bit).all():
+            if (flags & bit).any():
                 return f"Its {label} sensor {doubt}."
         if not (seconds > 0).any():
             return f"It has no {label} readings."
@@ -373,7 +296,3 @@ def _contradicts(witness: Comparison, bus: int, shift: Shift) -> bool:
     """Whether an indicator that needs one sensor fewer has clearly not shifted."""
     own = witness.since(bus, shift.first)
     return own is not None and own.is_anchored and own.size / shift.size < AGREEING_SHARE
-
-
-def _amount(value: Floats, unit: str) -> str:
-    return f"{number(float(value), 2)} {unit}"

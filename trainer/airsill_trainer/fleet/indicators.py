@@ -1,7 +1,7 @@
 """The hourly figures in which faults show, and how much they differ between sound buses."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airsill.cabin.ventilation import LEAST_EXCESS_PPM, Cabin
 from airsill.core.arrays import Floats
@@ -43,9 +43,7 @@ def gas(panel: Panel, name: str) -> Indicator:
 
 def gas_floor(panel: Panel, name: str) -> Indicator:
     """The day's lowest five minutes."""
-    like = gas(panel, name)
-    values = panel.all_day(panel.daily(f"{name}_floor"))
-    return Indicator(values, like.least, like.day_sd, like.bus_sd, like.route_sd)
+    return structs.replace(gas(panel, name), values=panel.all_day(panel.daily(f"{name}_floor")))
 
 
 def particles(panel: Panel, name: str) -> Indicator:
@@ -53,14 +51,16 @@ def particles(panel: Panel, name: str) -> Indicator:
     values = _log_mass(panel.hourly(f"{name}_read"))
     background = median(values, axis=0)
     is_smoky = background > median(background) + np.log(SMOKY_FACTOR)
-    return Indicator(np.where(is_smoky, np.nan, values), 0.24, 0.03, 0.08, None)
+    return Indicator(
+        np.where(is_smoky, np.nan, values), least=0.24, day_sd=0.03, bus_sd=0.08, route_sd=None
+    )
 
 
 def penetration(panel: Panel, name: str) -> Indicator:
     """The logarithm of the level inside over that outside."""
     inside, outside = panel.hourly(f"{name}_read"), panel.hourly(f"outdoor_{name}")
     values = np.where(outside > 2 * LEAST_UG_M3, _log_mass(inside) - _log_mass(outside), np.nan)
-    return Indicator(values, 0.24, 0.03, 0.08, 0.05)
+    return Indicator(values, least=0.24, day_sd=0.03, bus_sd=0.08, route_sd=0.05)
 
 
 def staleness(panel: Panel) -> Indicator:
@@ -69,26 +69,40 @@ def staleness(panel: Panel) -> Indicator:
     removed = CABIN.source_ppm_h(passengers) - np.nan_to_num(panel.hourly("co2_rise"))
     usable = (passengers >= FEWEST_PASSENGERS) & (excess > LEAST_EXCESS_PPM / 2)
     values = np.where(usable, _log(excess) - _log(removed), np.nan)
-    return Indicator(values, 0.28, 0.03, 0.09, 0.07)
+    return Indicator(values, least=0.28, day_sd=0.03, bus_sd=0.09, route_sd=0.07)
 
 
 def co2_excess(panel: Panel) -> Indicator:
     """The logarithm of CO2 above the outdoor level, whatever the load."""
-    return Indicator(_log(np.maximum(_excess(panel), LEAST_EXCESS_PPM / 2)), 0.28, 0.04, 0.1, None)
+    return Indicator(
+        _log(np.maximum(_excess(panel), LEAST_EXCESS_PPM / 2)),
+        least=0.28,
+        day_sd=0.04,
+        bus_sd=0.1,
+        route_sd=None,
+    )
 
 
-def co2_swing(panel: Panel, *, per_passenger: bool) -> Indicator:
+def co2_swing(panel: Panel) -> Indicator:
     """The logarithm of the day's mean CO2 above its lowest. A sensor's offset cannot move it."""
     swing = _log(panel.daily("co2_read") - panel.daily("co2_floor"))
-    if per_passenger:
-        load = _log(mean(panel.hourly("passengers"), axis=2))
-        return Indicator(panel.all_day(swing - load), 0.28, 0.03, 0.09, 0.07)
-    return Indicator(panel.all_day(swing), 0.28, 0.04, 0.1, None)
+    return Indicator(panel.all_day(swing), least=0.28, day_sd=0.04, bus_sd=0.1, route_sd=None)
+
+
+def co2_swing_per_passenger(panel: Panel) -> Indicator:
+    load = _log(mean(panel.hourly("passengers"), axis=2))
+    return structs.replace(staleness(panel), values=co2_swing(panel).values - load[..., None])
 
 
 def co2_lingering(panel: Panel) -> Indicator:
     """Minus the logarithm of how fast CO2 falls at best. A greater load leaves that as it is."""
-    return Indicator(panel.all_day(-_log(panel.daily("co2_fall"))), 0.1, 0.03, 0.05, 0.05)
+    return Indicator(
+        panel.all_day(-_log(panel.daily("co2_fall"))),
+        least=0.1,
+        day_sd=0.03,
+        bus_sd=0.05,
+        route_sd=0.05,
+    )
 
 
 def co2_offset(panel: Panel) -> Indicator:
@@ -102,7 +116,7 @@ def co2_offset(panel: Panel) -> Indicator:
         np.nan_to_num(median(np.where(shares <= median(shares), shares, np.nan))), 0, 0.7
     )
     offset = (floor - share * level) / (1 - share)
-    return Indicator(panel.all_day(offset), 90.0, 8.0, 30.0, 20.0)
+    return Indicator(panel.all_day(offset), least=90.0, day_sd=8.0, bus_sd=30.0, route_sd=20.0)
 
 
 def usual_co2_floor_ppm(panel: Panel) -> float:
@@ -112,7 +126,8 @@ def usual_co2_floor_ppm(panel: Panel) -> float:
 
 def _excess(panel: Panel) -> Floats:
     lowest = np.fmin.reduce(panel.daily("co2_floor"), axis=1)
-    return panel.hourly("co2_read") - np.clip(lowest, *OUTDOOR_PPM)[:, None, None]
+    outdoor: Floats = np.clip(lowest, *OUTDOOR_PPM)
+    return panel.hourly("co2_read") - outdoor[:, None, None]
 
 
 def _log_mass(values: Floats) -> Floats:

@@ -24,7 +24,7 @@ class Panel:
         routes = daily_routes(db)
         self.routes: Ints = np.full(self.shape, UNKNOWN)
         self.routes[self._places(routes)] = routes["route"]
-        self.in_service: Bools = np.isfinite(self.hourly("slots")).any(axis=2)
+        self.in_service: Bools = np.asarray(np.isfinite(self.hourly("slots")).any(axis=2))
 
     @property
     def shape(self) -> tuple[int, int]:

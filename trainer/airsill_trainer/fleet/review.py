@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from airsill.errors import InputError
 from airsill_trainer.fleet.changes import Change, Effect, changed_days, effects
-from airsill_trainer.fleet.findings import CHECKS, Diagnosis, FleetFinding, Unchecked
+from airsill_trainer.fleet.findings import Diagnosis, Unchecked
 from airsill_trainer.fleet.gtfs import Feed, Line
 from airsill_trainer.fleet.hotspots import Spot, spots
 from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.rankings import GROUPS, measured, ranking
+from airsill_trainer.fleet.screening import CHECKS, FleetFinding
 from airsill_trainer.fleet.summary import Summary
 from airsill_trainer.fleet.tables import add_hours_and_days
 

@@ -19,6 +19,16 @@ UNREADABLE = UNTRUSTED & ~TOO_LOW
 OUTDOOR_PPM = Cabin().outdoor_co2_ppm
 # In a day's service, the CO2 of any bus varies by more than this.
 LEAST_CO2_SPREAD_PPM = 5
+# A sensor that varies so much less than the fleet's in a day gives only its own noise.
+LEAST_OF_USUAL_SPREAD = 0.1
+FEWEST_SLOTS_FOR_SPREAD = 24
+# Clean air can look constant to a gas cell, so CO and NO2 have none.
+SPREADS = {
+    "co2": "stddev(co2)",
+    "co": "NULL::DOUBLE",
+    "no2": "NULL::DOUBLE",
+    **{name: f"stddev({name}) / greatest(avg({name}), 1)" for name in ("pm25", "pm10", "pm1")},
+}
 # After so long off duty, a leak has mostly left the cabin.
 PARKED_S = 7200
 OUTSIDE = tuple(name for name in CONTEXT if name.startswith("outdoor_"))
@@ -77,20 +87,25 @@ def _slots() -> str:
     in_service = "FILTER (NOT off_duty AND @ IS NOT NULL)"
     half = f"avg((@_flags & {UNREADABLE} > 0)::INT) {in_service} > 0.5"
     doubts = f"(CASE WHEN {half} THEN bit_or(@_flags) & {UNREADABLE} ELSE 0 END) AS @_doubts"
-    is_flat = f"count(co2) >= 24 AND stddev(co2) < {LEAST_CO2_SPREAD_PPM}"
+    spreads = ", ".join(
+        f"CASE WHEN count({name}) >= {FEWEST_SLOTS_FOR_SPREAD} THEN {spread} END AS {name}_spread"
+        for name, spread in SPREADS.items()
+    )
+    usual = "quantile_disc(@_spread, 0.5) OVER (PARTITION BY day)"
+    least = f"CASE WHEN '@' = 'co2' THEN {LEAST_CO2_SPREAD_PPM} ELSE 0 END"
+    is_flat = f"@_spread < greatest({LEAST_OF_USUAL_SPREAD} * {usual}, {least})"
     return f"""
         CREATE TABLE slots AS
         WITH whole_days AS (
-            SELECT device, day, {_each(doubts)},
-                CASE WHEN {is_flat} THEN {STUCK} ELSE 0 END AS co2_flat,
+            SELECT device, day, {_each(doubts)}, {spreads},
                 {_each("max(@) > min(@) AS @_varies", OUTSIDE)}
             FROM merged GROUP BY device, day
+        ), judged AS (
+            SELECT *, {_each(f"CASE WHEN {is_flat} THEN {STUCK} ELSE 0 END AS @_flat")}
+            FROM whole_days
         ), flagged AS (
-            SELECT * REPLACE (
-                co2_flags | co2_doubts | co2_flat AS co2_flags,
-                {_each("@_flags | @_doubts AS @_flags", POLLUTANTS[1:])}
-            )
-            FROM merged JOIN whole_days USING (device, day)
+            SELECT * REPLACE ({_each("(@_flags | @_doubts | @_flat)::SMALLINT AS @_flags")})
+            FROM merged JOIN judged USING (device, day)
         )
         SELECT device, time, local, day, route, off_duty, passengers, lat, lon,
             {_each("CASE WHEN @_varies THEN @ END AS @", OUTSIDE)},

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from airsill.core.quantities import quantity
 from airsill.core.time import DAY_S
-from airsill_trainer.fleet.findings import FleetFinding
 from airsill_trainer.fleet.review import Review
+from airsill_trainer.fleet.screening import FleetFinding
 from airsill_trainer.reports import fleet_places, fleet_words, page, plots, words
 
 MOST_PLOTS = 24

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 
 from airsill_trainer.fleet.changes import Effect
-from airsill_trainer.fleet.findings import FleetFinding
 from airsill_trainer.fleet.hotspots import hot_spots
 from airsill_trainer.fleet.review import Note, Review
+from airsill_trainer.fleet.screening import FleetFinding
 from airsill_trainer.reports.fleet_places import answer
 from airsill_trainer.reports.words import counted, label, listed
 
