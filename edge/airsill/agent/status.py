@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from airsill.agent.clock import TimeSource
 from airsill.agent.refusals import Refusal
+from airsill.alerts.actions import Action
 from airsill.engine.status import DeviceStatus
 from airsill.errors import InputError
 from airsill.models.runner import ModelStatus
@@ -58,6 +59,8 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
     models: tuple[ModelStatus, ...]
     devices: tuple[DeviceStatus, ...]
     refusals: tuple[Refusal, ...] = ()
+    # The latest acknowledgements, silences and forgotten devices, oldest first.
+    actions: tuple[Action, ...] = ()
 
     @property
     def crowded_out(self) -> Refusal | None:

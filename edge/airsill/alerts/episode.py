@@ -59,6 +59,9 @@ class Episode(Struct, frozen=True, kw_only=True):
     outcome: Outcome = ""
     # Its reading had no time of its own and had waited at the broker. `start` is when it came.
     time_uncertain: bool = False
+    acknowledged: bool = False
+    # It opened during a silence, and nobody has been notified of it.
+    silenced: bool = False
 
     @property
     def state(self) -> Literal["firing", "resolved"]:

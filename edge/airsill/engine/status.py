@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
 from airsill.alerts.sensor_alerts import FAULTS
@@ -65,6 +66,10 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
     ventilation: dict[str, float]
     # The quantities in `air` whose sensor is in doubt.
     doubted: tuple[str, ...] = ()
+    profile: str = "bus"
+    # The silence in force, and the acknowledgements of open alerts. Neither changes the standing.
+    silence: Action | None = None
+    acknowledgements: tuple[Action, ...] = ()
 
     @property
     def trusted_air(self) -> dict[str, float]:
@@ -126,6 +131,7 @@ def device_status(
     sensors = (_sensor(name, queue, by_sensor, present) for name in queue.sensors)
     status = DeviceStatus(
         device=monitor.device,
+        profile="bus" if monitor.options.parks else "roadside",
         time=_known(monitor.state.closed),
         last_seen=_known(queue.clock.received),
         stale=present.stale,

@@ -1,0 +1,26 @@
+"""What a person has done about an alert or a device."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["acknowledge", "silence", "end_silence", "forget"]
+# So much of an alert's id is shown, and is enough to type.
+SHORT_ID = 6
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    """Done at `time` by the login `user`. It is `pending` until the agent has taken it up.
+
+    An acknowledgement has the ids of its `alerts`, and a silence lasts `until` a time.
+    """
+
+    id: str
+    kind: Kind
+    device: str
+    time: float
+    user: str = ""
+    reason: str = ""
+    alerts: tuple[str, ...] = ()
+    until: float | None = None
+    pending: bool = False
