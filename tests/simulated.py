@@ -35,7 +35,7 @@ class Broker:
     """Stands where the agent's MQTT session does, and records what the agent publishes."""
 
     connected, draining, error, connections, window = True, False, "", 1, WINDOW
-    publish_error = ""
+    publish_error, is_delivered = "", True
 
     def __init__(self):
         self.queued, self.unacknowledged, self.published = [], [], []
@@ -55,7 +55,7 @@ class Broker:
         pass
 
     def publish(self, topic, payload, **_):
-        if "/alert/" in topic:
+        if "/alert/" in topic and payload:
             self.published.append(json.loads(payload))
         return True
 

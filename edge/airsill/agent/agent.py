@@ -1,6 +1,7 @@
 """The agent's one loop: read, run the engine, commit, acknowledge and report."""
 
 import logging
+import math
 import socket
 import threading
 import time
@@ -26,10 +27,10 @@ from airsill.mqtt.subscriber import Subscriber
 from airsill.outputs import influx_points, influx_states
 from airsill.outputs.apprise import AppriseOutput
 from airsill.outputs.delivery import Output, Uploader
-from airsill.outputs.home_assistant import HomeAssistantDiscovery
+from airsill.outputs.home_assistant import HomeAssistantDiscovery, discovery_topics
 from airsill.outputs.influx import InfluxOutput
 from airsill.outputs.mqtt import MqttPublisher, topic
-from airsill.storage import schema
+from airsill.storage import requests, schema
 from airsill.storage.lock import Lock
 from airsill.storage.salvage import salvage
 from airsill.storage.store import Store
@@ -37,6 +38,7 @@ from airsill.storage.store import Store
 log = logging.getLogger(__name__)
 
 HOUSEKEEPING_S = 2.0
+UPKEEP_S = 1.0
 SALVAGE_S = 3600
 SETTLING_S = 20.0
 NOT_STORED = (
@@ -77,6 +79,7 @@ class Agent:
         self._name = settings.device or socket.gethostname()
         self._stop = threading.Event()
         self._kept_house = 0.0
+        self._next_upkeep = -math.inf
         self._expecting = False
         self._limits = settings.limits()
         self._duties = settings.duties()
@@ -130,6 +133,9 @@ class Agent:
             subscriber.wait(TICK_S / 4 if uploading else TICK_S)
         now = self._system.monotonic()
         checkpointer.follow_clock()
+        if now >= self._next_upkeep:
+            self._next_upkeep = now + UPKEEP_S
+            self._do_upkeep()
         count, replay_waits = self._read()
         schedule.note_read(count, now)
         flood = count >= FLOOD
@@ -220,7 +226,14 @@ class Agent:
         subscriber, home = self._subscriber, self._settings.home_assistant
         episodes = self._store.latest_episodes()
         self._alert_states.note(episodes)
-        self._publisher = MqttPublisher(subscriber, self._name, episodes)
+        self._withdrawals = self._store.withdrawals()
+        # A forgotten device's episodes stay in the store, but must not return to the broker.
+        watched = {status.device for status in self._checkpointer.pipeline.engine.status()}
+        retained = watched.union(self._withdrawals)
+        episodes = [one for one in episodes if one.device in retained]
+        entities = partial(discovery_topics, home)
+        self._publisher = MqttPublisher(subscriber, self._name, episodes, entities)
+        self._publisher.withdraw(set(self._withdrawals) - watched)
         self._discovery = home and HomeAssistantDiscovery(subscriber, self._name, home.prefix)
         self._schedule = Schedule(self._checkpointer, subscriber, self._system.monotonic())
         self._store_status()
@@ -314,6 +327,34 @@ class Agent:
             self._calibrations.refresh()
             self._reopen_if_possible()
 
+    def _do_upkeep(self) -> None:
+        """Do what people have asked for, and what follows from it later."""
+        self._take_requests()
+        if self._checkpointer.announce_after_silence():
+            self._checkpoint()
+        if self._withdrawals and self._publisher.is_delivered:
+            self._withdrawals = []
+            self._store.set_withdrawals(())
+            self._store.commit()
+
+    def _take_requests(self) -> None:
+        """A request is removed once the store has it, which is the command's confirmation."""
+        waiting = requests.waiting(self._settings.state_dir)
+        for action in filter(None, waiting.values()):
+            if action.id not in self._checkpointer.upkeep.actions:
+                self._checkpointer.act(action)
+                log.info("%s: %s, by %s.", action.device, action.kind, action.user)
+                self._publish_alerts()
+                if action.kind == "forget":
+                    self._withdrawals = self._store.withdrawals()
+                    self._publisher.withdraw({action.device})
+                self._checkpoint()
+        if waiting and not self._store.error:
+            self._checkpointer.flush()
+            self._store_status()
+        for request in () if self._store.error else waiting:
+            requests.remove(request)
+
     def _finish_deliveries(self) -> None:
         end = time.monotonic() + HOUSEKEEPING_S
         while time.monotonic() < end:
@@ -349,8 +390,9 @@ class Agent:
             damage=self._damage(),
             ledger=in_order(self._checkpointer.ledger()),
             models=tuple(slot.status() for slot in self._bundles.slots),
-            devices=tuple(self._checkpointer.pipeline.engine.status()),
+            devices=self._checkpointer.devices(),
             refusals=self._checkpointer.refusals.latest,
+            actions=self._checkpointer.upkeep.latest,
         )
         return status if status.broker.ok else status.outdated()
 

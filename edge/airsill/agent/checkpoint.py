@@ -9,21 +9,26 @@ import itertools
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from airsill.agent.clock import STEP_S, Clock, ClockState, System
 from airsill.agent.pipeline import Pipeline
 from airsill.agent.refusals import Refusal, Refusals
 from airsill.agent.restoring import Restorer
+from airsill.agent.upkeep import Upkeep
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
+from airsill.alerts.incidents import gravity
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
 from airsill.core.time import iso
 from airsill.engine.engine import Archive, Engine
+from airsill.engine.status import DeviceStatus
 from airsill.errors import PayloadError
 from airsill.mqtt.subscriber import WINDOW
 from airsill.outputs.delivery import Chunk, Output
@@ -35,6 +40,16 @@ log = logging.getLogger(__name__)
 BATCH = 15_000
 # So many messages are held for an unconfirmed clock, before it is taken as it is.
 MAX_HELD = 200_000
+# A request that is no older was made on this boot, so the agent's clock can date it.
+FRESH_S = 60.0
+
+
+class UnsavedAction(Struct, frozen=True):
+    """An action's place in the journal: so many `messages` after the last checkpoint."""
+
+    id: str
+    messages: int
+    dated_by_agent: bool
 
 
 class Checkpointer:
@@ -54,11 +69,14 @@ class Checkpointer:
     ) -> None:
         self._settings = settings
         self._store = store
+        self._system = system
         self._new_engine = new_engine
         self._outputs = outputs
         self._clock_decoder = settings.decoder()
         self._restorer = Restorer(store, settings.interval_s)
         self.refusals = Refusals(store.get("refusals", list[Refusal]) or ())
+        self.upkeep = Upkeep(store.actions())
+        self._unsaved_actions = store.get("unsaved actions", list[UnsavedAction]) or []
         self.unjournalled: list[Message] = []
         self.unjournalled_bytes = 0
         self.unfed: list[Message] = []
@@ -137,6 +155,43 @@ class Checkpointer:
         self.pipeline.flush(self._listened_at, listening=self._listening)
         self._store_alerts()
 
+    def act(self, request: Action) -> None:
+        """Carry out what a person has asked for, and commit it."""
+        now, wall = self.clock.now(), self._system.wall()
+        is_fresh = abs(wall - request.time) <= FRESH_S
+        action = replace(request.moved(now - wall if is_fresh else 0.0), pending=False)
+        self.flush()
+        if action.kind == "forget":
+            self._forget(action)
+            self.flush()
+            self._store.set_withdrawals({*self._store.withdrawals(), action.device})
+        self.upkeep.add(action)
+        self.pipeline.engine.keep_out(self.upkeep.forgotten)
+        for episode in list(self._open.get(action.device, {}).values()):
+            if episode.id in action.alerts:
+                self._amend(self.upkeep.marked(episode))
+        self._store.add_action(action)
+        self._unsaved_actions.append(UnsavedAction(action.id, self.unsaved, is_fresh))
+        self._store.put("unsaved actions", self._unsaved_actions)
+        self.journal()
+
+    def announce_after_silence(self) -> bool:
+        """Notify people of what a silence has kept from them, if it is still open."""
+        now = self.clock.now()
+        held = (episode for episode in self._open_episodes() if episode.silenced)
+        due = [episode for episode in held if not self.upkeep.silence(episode.device, now)]
+        for episode in sorted(due, key=gravity, reverse=True):
+            announced = replace(episode, silenced=False)
+            self.upkeep.recall([announced])
+            self._amend(announced, self._queues_for(announced))
+        if due:
+            self.journal()
+        return bool(due)
+
+    def devices(self) -> tuple[DeviceStatus, ...]:
+        now = self.clock.now()
+        return tuple(self.upkeep.shown(status, now) for status in self.pipeline.engine.status())
+
     def take_alerts(self) -> list[Episode]:
         alerts, self._alerts = self._alerts, []
         return alerts
@@ -191,7 +246,9 @@ class Checkpointer:
     def _rebuild(self, error_s: float, *, trusted: bool, keep: bool = True) -> None:
         """Load the last checkpoint and feed the journal since, `error_s` later than it says."""
         announced, seen = self._store.unfinished_episodes(), len(self._alerts)
+        self._redate_actions(error_s)
         while True:
+            self.upkeep.recall([*self._open_episodes(), *announced])
             self._restore()
             self.pipeline.engine.keep_ids(announced)
             try:
@@ -208,20 +265,51 @@ class Checkpointer:
 
     def _restore(self) -> None:
         engine = self._new_engine(self._archive)
-        self.pipeline = Pipeline(self._settings.decoder(), engine, self._outputs, self.refusals)
+        engine.keep_out(self.upkeep.forgotten)
+        decoder = self._settings.decoder()
+        self.pipeline = Pipeline(decoder, engine, self._outputs, self.refusals, self._mark)
         booted = self.clock.state.offset_s if self.clock.confirmed else math.inf
         self._restorer.restore(self.pipeline, booted, self.clock.now())
         self.unfed, self.unsaved = [], 0
+
+    def _mark(self, event: Episode) -> Episode:
+        return self.upkeep.follow(event, self.clock.now())
+
+    def _forget(self, action: Action) -> None:
+        reason = f": {action.reason}" if action.reason else ""
+        self.pipeline.engine.forget(action.device, f"Its device was forgotten{reason}")
+
+    def _redate_actions(self, error_s: float) -> None:
+        ids = {one.id for one in self._unsaved_actions if one.dated_by_agent and error_s}
+        actions = [a.moved(error_s) if a.id in ids else a for a in self.upkeep.actions.values()]
+        for action in actions:
+            if action.id in ids:
+                self._store.add_action(action)
+        self.upkeep = Upkeep(actions)
+
+    def _unsaved_forgettings(self) -> Iterator[tuple[int, Action]]:
+        for place in self._unsaved_actions:
+            action = self.upkeep.actions.get(place.id)
+            if action and action.kind == "forget":
+                yield place.messages, action
 
     def _archive(self, device: str, start: float, end: float) -> Iterator[Intervals]:
         yield from self._store.intervals(device, start, end, self._settings.interval_s)
         yield from self.pipeline.unsaved_history(device)
 
     def _feed_journal(self, error_s: float, trusted: bool, keep: bool) -> None:
-        for batch in self._unfinished_batches(error_s):
-            self.pipeline.feed(batch, clock_trusted=trusted, clock_error_s=error_s)
-            self.unsaved += len(batch)
-            self._catch_up(keep)
+        def feed(messages: Iterator[Message]) -> None:
+            while batch := list(itertools.islice(messages, BATCH)):
+                self.pipeline.feed(batch, clock_trusted=trusted, clock_error_s=error_s)
+                self.unsaved += len(batch)
+                self._catch_up(keep)
+
+        journal = self._unfinished_messages(error_s)
+        for messages_before, action in self._unsaved_forgettings():
+            feed(itertools.islice(journal, max(0, messages_before - self.unsaved)))
+            self._forget(action)
+        feed(journal)
+        self._catch_up(keep)
         # A device that cannot say how it is would stop the first report.
         self.pipeline.engine.status()
 
@@ -229,21 +317,18 @@ class Checkpointer:
         """Every start would fail in the same place, with nobody there to help."""
         log.exception("The journal since the last checkpoint is skipped. Please report this.")
         self._restore()
+        for _, action in self._unsaved_forgettings():
+            self._forget(action)
         self.pipeline.skip(sum(len(messages) for _, messages in self._store.unfinished()))
         self._catch_up(keep)
 
-    def _unfinished_batches(self, error_s: float) -> Iterator[list[Message]]:
+    def _unfinished_messages(self, error_s: float) -> Iterator[Message]:
         """The journal since the last checkpoint, which is dated again as it is read."""
-        batch: list[Message] = []
         for row, messages in self._store.unfinished():
             if error_s:
                 messages = [replace(m, received=m.received + error_s) for m in messages]
                 self._store.add_messages(messages, row)
-            batch += messages
-            if len(batch) >= BATCH:
-                yield batch
-                batch = []
-        yield batch
+            yield from messages
 
     def _catch_up(self, keep: bool) -> None:
         self.pipeline.flush(self.clock.now(), listening=False)
@@ -277,15 +362,30 @@ class Checkpointer:
         return bool(alerts)
 
     def _store_alert(self, episode: Episode) -> None:
+        queues = self._queues_for(episode)
         others = self._open.pop(episode.device, {})
         others.pop(episode.id, None)
-        queues = [one.queue for one in self._outputs if one.wants_at_once(episode, others.values())]
         if episode.end is None:
             others[episode.id] = episode
         if others:
             self._open[episode.device] = others
         self._store.add_episode(episode, queues)
         self._alerts.append(episode)
+
+    def _queues_for(self, episode: Episode) -> list[str]:
+        """What is silenced is sent to nobody, so it makes nothing else old news."""
+        if episode.silenced:
+            return []
+        own = self._open.get(episode.device, {}).values()
+        others = [one for one in own if one.id != episode.id and not one.silenced]
+        return [output.queue for output in self._outputs if output.wants_at_once(episode, others)]
+
+    def _amend(self, episode: Episode, queues: Iterable[str] = ()) -> None:
+        self._open[episode.device][episode.id] = episode
+        self._store.amend_episode(episode, queues)
+
+    def _open_episodes(self) -> Iterator[Episode]:
+        return (episode for own in self._open.values() for episode in own.values())
 
     def _save(self, health: Sequence[Chunk] = ()) -> None:
         store, unsaved = self._store, self.pipeline.take_unsaved()
@@ -302,6 +402,9 @@ class Checkpointer:
         store.add_snapshots(snapshots)
         store.count(self.pipeline.take_counts())
         self._report_rebuilt()
+        if self._unsaved_actions:
+            self._unsaved_actions = []
+            store.put("unsaved actions", [])
         store.put("refusals", self.refusals.latest)
         store.put("clock", self.clock.state)
         store.put("time", self.clock.now())

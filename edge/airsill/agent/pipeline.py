@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct, structs
@@ -39,11 +39,20 @@ class Unsaved(Struct):
 
 
 class Pipeline:
-    """Its counts account for every message: received = used + duplicate + empty + rejected."""
+    """Its counts account for every message: received = used + duplicate + empty + rejected.
+
+    Each opening and closing goes through `mark` before any output sees it.
+    """
 
     def __init__(
-        self, decoder: Decoder, engine: Engine, outputs: Sequence[Output], refusals: Refusals
+        self,
+        decoder: Decoder,
+        engine: Engine,
+        outputs: Sequence[Output],
+        refusals: Refusals,
+        mark: Callable[[Episode], Episode] = lambda episode: episode,
     ) -> None:
+        self._mark = mark
         self.engine = engine
         self.counts: Counter[str] = Counter()
         self._decoder = decoder
@@ -150,6 +159,7 @@ class Pipeline:
                 return
 
     def _keep(self, records: Records) -> None:
+        records.alerts = list(map(self._mark, records.alerts))
         chunks = [chunk for output in self._outputs for chunk in output.format(records)]
         self._alerts += records.alerts
         self._unsaved.chunks += chunks

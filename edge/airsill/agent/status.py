@@ -8,11 +8,12 @@ from msgspec import Struct, structs
 
 from airsill.agent.clock import TimeSource
 from airsill.agent.refusals import Refusal
+from airsill.agent.upkeep import Upkeep
 from airsill.alerts.actions import Action
 from airsill.engine.status import DeviceStatus
 from airsill.errors import InputError
 from airsill.models.runner import ModelStatus
-from airsill.storage import lock, queries, schema
+from airsill.storage import lock, queries, requests, schema
 
 # A running agent stores its status twice a minute.
 OVERDUE_S = 90
@@ -98,10 +99,11 @@ class StoredStatus(Struct, frozen=True):
 
 
 def read_status(state_dir: Path) -> StoredStatus:
-    """The last status that the agent stored, with the newest ledger."""
+    """The last status that the agent stored, with the newest ledger and actions."""
+    asked = requests.pending_actions(state_dir)
     with schema.reading(state_dir) as db:
         status = queries.meta(db, "status", AgentStatus)
-        counts = queries.ledger(db)
+        counts, actions = queries.ledger(db), queries.actions(db)
     if status is None:
         raise InputError(f"The agent on {state_dir} has not finished starting. Try again.")
     # Messages are counted in the store only once they can be dated.
@@ -109,4 +111,17 @@ def read_status(state_dir: Path) -> StoredStatus:
         status = structs.replace(status, ledger=in_order(counts))
     running = lock.is_held(state_dir)
     live = running and time.time() - status.time <= OVERDUE_S
-    return StoredStatus(status if live else status.outdated(), running, live)
+    if not live:
+        status = _with_actions(status.outdated(), actions, asked)
+    return StoredStatus(status, running, live)
+
+
+def _with_actions(status: AgentStatus, taken: list[Action], asked: list[Action]) -> AgentStatus:
+    """What has been asked of an agent that is away, as it will show it."""
+    upkeep, now = Upkeep(taken), time.time()
+    pending = [action for action in asked if action.id not in upkeep.actions]
+    for action in pending:
+        upkeep.add(action)
+    gone = {action.device for action in pending if action.kind == "forget"}
+    devices = (upkeep.shown(one, now) for one in status.devices if one.device not in gone)
+    return structs.replace(status, devices=tuple(devices), actions=upkeep.latest)

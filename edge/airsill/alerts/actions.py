@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
+
+from airsill.alerts.episode import Episode
 
 Kind = Literal["acknowledge", "silence", "end_silence", "forget"]
 # So much of an alert's id is shown, and is enough to type.
@@ -24,3 +26,11 @@ class Action(Struct, frozen=True, kw_only=True):
     alerts: tuple[str, ...] = ()
     until: float | None = None
     pending: bool = False
+
+    def moved(self, by_s: float) -> "Action":
+        """As a clock that is `by_s` ahead has it."""
+        return structs.replace(self, time=self.time + by_s, until=self.until and self.until + by_s)
+
+
+def can_be_silenced(episode: Episode) -> bool:
+    return episode.severity != "critical"

@@ -9,7 +9,7 @@ import click
 from airsill.core.time import parse_duration
 from airsill.errors import InputError
 
-KINDS = ("air", "alerts", "predictions", "messages", "refused")
+KINDS = ("air", "alerts", "actions", "predictions", "messages", "refused")
 
 
 @click.command()
@@ -31,7 +31,7 @@ def export(
 ) -> None:
     """Write what the agent has stored as CSV, for openair, pandas or a spreadsheet."""
     from airsill.config import load
-    from airsill.storage import csv_export, queries, schema
+    from airsill.storage import csv_export, queries, requests, schema
 
     settings = load(config)
     if device and what in ("messages", "refused"):
@@ -58,12 +58,13 @@ def export(
     )
     if wanted.since >= wanted.until:
         raise InputError(f"--since {since} is not before --until {until}.")
+    asked = requests.pending_actions(settings.state_dir)
     with schema.reading(settings.state_dir) as db:
         if device and device not in (known := queries.devices(db)):
             some = ", ".join(known[:10]) or "none yet"
             raise InputError(f'Nothing is stored of the device "{device}". Devices: {some}.')
         with click.open_file(out, "w", encoding="utf-8") as file:
-            csv_export.write(db, what, wanted, file)
+            csv_export.write(db, what, wanted, file, asked)
 
 
 def _time(text: str | None, default: float) -> float:

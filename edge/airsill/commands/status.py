@@ -12,6 +12,8 @@ from airsill.errors import printable
 
 if TYPE_CHECKING:
     from airsill.agent.status import StoredStatus
+    from airsill.alerts.actions import Action
+    from airsill.alerts.episode import Episode
     from airsill.engine.status import DeviceStatus
     from airsill.exposure.verdicts import Result
 
@@ -55,12 +57,31 @@ def _summary(found: "StoredStatus") -> Iterator[tuple[str, str]]:
     for model in status.models:
         state = f"running {model.version}" if model.running else "not running"
         yield "Model", f"{model.name}: {state}. {model.reason}".strip()
+    for action in reversed(status.actions):
+        yield "Upkeep", described(action) + " (awaits the agent)" * action.pending
     yield from _ledger(dict(status.ledger))
     for one in reversed(status.refusals):
         yield (
             "Not used",
             f"{one.count:,}, last from {one.source} at {_when(one.time)}: {one.reason}",
         )
+
+
+def described(action: "Action") -> str:
+    from airsill.alerts.actions import SHORT_ID
+
+    what = {
+        "acknowledge": f"alert {''.join(action.alerts)[:SHORT_ID]} acknowledged",
+        "silence": f"silenced until {_when(action.until)}",
+        "end_silence": "silence ended",
+        "forget": "forgotten",
+    }
+    return f"{action.device}: {what[action.kind]}, {_signature(action)}"
+
+
+def _signature(action: "Action") -> str:
+    reason = f": {action.reason}" if action.reason else ""
+    return f"by {action.user} at {_when(action.time)}{reason}"
 
 
 def _ledger(counts: dict[str, int]) -> Iterator[tuple[str, str]]:
@@ -78,7 +99,10 @@ def _device(device: "DeviceStatus", heard: bool) -> Iterator[str]:
 
     stale = ", nothing current" if device.stale else ""
     yield f"{device.device}: last heard {_when(device.last_seen)}{stale}"
+    yield f"  Profile: {device.profile}"
     yield f"  Standing: {device.standing}. {device.reason}"
+    if silence := device.silence:
+        yield f"  Silenced until {_when(silence.until)}, {_signature(silence)}"
     states = (
         f"{one.name} {device.sensor_state(one)}" if heard else f"{one.name} was {one.state}"
         for one in device.sensors
@@ -88,7 +112,20 @@ def _device(device: "DeviceStatus", heard: bool) -> Iterator[str]:
     for incident in open_incidents(device.alerts):
         alert = incident.alert
         yield f"  {alert.severity.upper()} since {_when(incident.start)}: {alert.message}"
+        yield f"    {_handling(alert, device)}"
         yield from (f"    Also: {other.message}" for other in incident.others)
+
+
+def _handling(alert: "Episode", device: "DeviceStatus") -> str:
+    from airsill.alerts.actions import SHORT_ID
+
+    words = [f"Id {alert.id[:SHORT_ID]}"]
+    if alert.silenced:
+        words.append("not announced during the silence")
+    own = [action for action in device.acknowledgements if alert.id in action.alerts]
+    if own:
+        words.append(f"acknowledged {_signature(own[-1])}")
+    return ", ".join(words)
 
 
 def _result(result: "Result") -> str:

@@ -121,7 +121,7 @@ class Device:
                 records.alerts.append(self._monitor.retire(episode, message))
         self._monitor.history.pack()
 
-    def leave(self, records: Records) -> None:
+    def leave(self, records: Records, why: str) -> None:
         """Close all its intervals and alerts, before it is forgotten."""
         self._drain(records, lagging_too=True)
         monitor, end = self._monitor, self._queue.reach + self._options.interval_s
@@ -129,8 +129,8 @@ class Device:
             self._record(step, records)
         while self._backlog.state.buffers:
             self._work_off_backlog(math.inf, records)
-        why, time = "Its device was forgotten, to make room", monitor.state.closed
-        records.alerts.extend(cut_short(one, time, why) for one in monitor.firing.values())
+        time = monitor.state.closed
+        records.alerts += in_order(cut_short(one, time, why) for one in monitor.firing.values())
 
     def keep_ids(self, episodes: Iterable[Episode]) -> None:
         """Those of a backlog need not be kept: they follow from stamps alone."""

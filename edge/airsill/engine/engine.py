@@ -125,6 +125,7 @@ class Engine:
         self._gate = Gate()
         self._shared: dict[str, SharedReading] = {}
         self._announced: dict[str, list[Episode]] = {}
+        self._forgotten: dict[str, float] = {}
         self._records = Records()
         self._now = 0.0
         self._listening = False
@@ -168,6 +169,8 @@ class Engine:
             return self._add_as_stamped(reading)
         arrival = epoch_seconds(received)
         was_kept = retained or queued
+        if was_kept and self._is_left_over(reading, retained):
+            raise PayloadError("its device was forgotten, and it had been kept by the broker")
         if was_kept and reading.time is None and not reading.spec.on_change:
             return self._add_undated(reading, arrival, queued and not retained)
         if reading.spec.shared:
@@ -250,6 +253,20 @@ class Engine:
         stored = partial(self._stored, device)
         self.restore(device, recovery.rebuilt(device, self._options, stored, until, still_open))
 
+    def forget(self, device: str, why: str = "Its device was forgotten") -> None:
+        """Close its intervals and alerts, and drop it. The next records have them."""
+        if device in self._devices:
+            self._new.discard(device)
+            try:
+                self._devices.pop(device).leave(self._records, why)
+            except Exception as error:
+                raise DeviceError(device) from error
+            self._records.forgotten.append(device)
+
+    def keep_out(self, forgotten: Mapping[str, float]) -> None:
+        """What a broker has kept from before these times does not bring these devices back."""
+        self._forgotten = dict(forgotten)
+
     def keep_ids(self, announced: Iterable[Episode]) -> None:
         """Until the next call, give the ids of these episodes to those of the same rules."""
         self._announced = {}
@@ -284,6 +301,13 @@ class Engine:
     def _stored(self, device: str, start: float, end: float) -> Iterator[Intervals]:
         yield from self._archive(device, start, end)
         yield from (piece.intervals for piece in self._records.history if piece.device == device)
+
+    def _is_left_over(self, reading: Reading, retained: bool) -> bool:
+        """A retained reading comes at each connect. A queued one may be the news of a danger."""
+        if reading.device in self._devices or reading.device not in self._forgotten:
+            return False
+        is_old = reading.time is None or reading.time <= self._forgotten[reading.device]
+        return retained or (is_old and not self._options.ceilings_passed(reading))
 
     def _add_undated(self, reading: Reading, received: float, comes_once: bool) -> bool:
         if not reading.spec.shared:
@@ -344,10 +368,8 @@ class Engine:
         claims = partial(self._claims, rivals)
         if not (names := self._gate.giving_way(reading.device, new, claims)):
             raise NoRoom(full)
-        self._new.difference_update(names)
         for name in names:
-            self._devices.pop(name).leave(self._records)
-        self._records.forgotten.extend(names)
+            self.forget(name, "Its device was forgotten, to make room")
         self._records.counts["forgotten_devices"] += len(names)
 
     def _claims(self, names: Iterable[str]) -> dict[str, Claim]:

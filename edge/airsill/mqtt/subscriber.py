@@ -94,6 +94,11 @@ class Subscriber:
         """Why the broker does not take what is published, or ""."""
         return self._outgoing.error or self._too_large
 
+    @property
+    def is_delivered(self) -> bool:
+        """Whether the broker has taken everything that was published at QoS 1."""
+        return self.connected and self._outgoing.is_empty and not self._outgoing.error
+
     def wait(self, timeout_s: float) -> None:
         """Return when there is something to do, or after the timeout."""
         if self._client.socket() is None:

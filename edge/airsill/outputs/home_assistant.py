@@ -1,11 +1,12 @@
 """MQTT discovery: each device and what it measures appear in Home Assistant by themselves."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
+from airsill.config import HomeAssistant
 from airsill.core.quantities import QUANTITIES
 from airsill.engine.status import DeviceStatus
 from airsill.mqtt.subscriber import Subscriber
@@ -42,10 +43,13 @@ class HomeAssistantDiscovery:
         self._announced: set[tuple[str, str]] = set()
         self._states: dict[str, tuple[bytes, float]] = {}
 
-    def publish(self, devices: Iterable[DeviceStatus], now: float) -> None:
+    def publish(self, devices: Sequence[DeviceStatus], now: float) -> None:
         """What the broker does not take now is tried again with the next status."""
         if self._connections != self._subscriber.connections:
             self._connections, self._announced = self._subscriber.connections, set()
+        if gone := self._states.keys() - {status.device for status in devices}:
+            self._announced = {one for one in self._announced if one[0] not in gone}
+            self._states = {name: one for name, one in self._states.items() if name not in gone}
         for status in devices:
             for name in _entities(status):
                 if (status.device, name) not in self._announced and self._announce(
@@ -53,7 +57,7 @@ class HomeAssistantDiscovery:
                 ):
                     self._announced.add((status.device, name))
             payload = msgspec.json.encode(_state(status))
-            last, sent = self._states.get(status.device, (b"", 0.0))
+            last, sent = self._states.setdefault(status.device, (b"", 0.0))
             due = payload != last or abs(now - sent) >= REPEAT_S
             if due and self._subscriber.publish(
                 _topic(status.device), payload, qos=0, retain=False
@@ -76,8 +80,19 @@ class HomeAssistantDiscovery:
             "device": {"identifiers": [node], "name": device, "manufacturer": "Airsill"},
             "origin": {"name": "Airsill"},
         }
-        where = f"{self._prefix}/sensor/{node}/{name}/config"
+        where = _config_topic(self._prefix, device, name)
         return self._subscriber.publish(where, msgspec.json.encode(config), qos=1)
+
+
+def discovery_topics(settings: HomeAssistant | None, device: str) -> list[str]:
+    """Of every entity that a device can have. An empty message on one removes its entity."""
+    if settings is None:
+        return []
+    return [_config_topic(settings.prefix, device, name) for name in (LIMITS, *DEVICE_CLASSES)]
+
+
+def _config_topic(prefix: str, device: str, name: str) -> str:
+    return f"{prefix}/sensor/airsill_{_id(device)}/{name}/config"
 
 
 def _entities(status: DeviceStatus) -> Iterator[str]:

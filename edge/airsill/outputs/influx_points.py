@@ -177,6 +177,8 @@ def _alert(episode: Episode) -> bytes:
         "air_changes_needed": episode.air_changes_needed,
         "outcome": episode.outcome or None,
         "gravity": gravity_number(episode),
+        "acknowledged": episode.acknowledged,
+        "silenced": episode.silenced,
     }
     return line("alert", alert_tags(episode), fields, time)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
+from airsill.alerts.actions import can_be_silenced
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import leading
 from airsill.core.time import DAY_S, HOUR_S
@@ -15,8 +16,8 @@ from airsill.storage.schema import ALERTS, FIGURES, INFLUX
 MINUTE_S = 60
 # Made-up names must not be repeated for ever. Past so many, only the firing ones are.
 MAX_SERIES = 50_000
-# Grafana gives up on a rule if one of its queries is empty, so `start` is in every point.
-NOT_FIRING = field_set({"firing": 0, "start": 0})
+# Grafana gives up on a rule if one of its queries is empty, so every point has these.
+NOT_FIRING = field_set({"firing": 0, "notify": 0, "start": 0})
 
 
 class AlertStatePoints:
@@ -38,14 +39,16 @@ class AlertStatePoints:
 
     def take_due(self, devices: Sequence[DeviceStatus], now: float) -> list[Chunk]:
         firing = {_series(episode): episode for status in devices for episode in status.alerts}
-        ids = dict.fromkeys(self._stated, "") | {head: one.id for head, one in firing.items()}
+        muted = {episode.id for status in devices for episode in _muted(status)}
+        ids = dict.fromkeys(self._stated, "")
+        ids |= {head: one.id + " muted" * (one.id in muted) for head, one in firing.items()}
         hour = now // HOUR_S
         due = [head for head in ids if hour != self._hour or ids[head] != self._stated.get(head)]
         self._stated.update(ids)
         if len(self._stated) > MAX_SERIES:
             self._stated = {head: stated for head, stated in self._stated.items() if stated}
         self._hour = hour
-        lines = b"".join(head + _state(firing.get(head)) + b"\n" for head in due)
+        lines = b"".join(head + _state(firing.get(head), muted) + b"\n" for head in due)
         return [Chunk(INFLUX, ALERTS, lines)] if lines else []
 
 
@@ -53,11 +56,18 @@ def _series(episode: Episode) -> bytes:
     return series("alert_state", alert_tags(episode))
 
 
-def _state(episode: Episode | None) -> bytes:
+def _muted(status: DeviceStatus) -> list[Episode]:
+    """The open alerts of which nobody is to be reminded."""
+    is_silenced = status.silence is not None
+    return [e for e in status.alerts if e.acknowledged or (is_silenced and can_be_silenced(e))]
+
+
+def _state(episode: Episode | None, muted: set[str]) -> bytes:
     if episode is None:
         return NOT_FIRING
     fields: Fields = {
         "firing": 1,
+        "notify": episode.id not in muted,
         "id": episode.id,
         "start": round(episode.start * 1000),
         "gravity": gravity_number(episode),

@@ -1,7 +1,7 @@
 """What the agent publishes on MQTT, all retained and all under `airsill/<device>/`."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -15,20 +15,43 @@ def topic(device: str, *levels: str) -> str:
     return "/".join(["airsill", *(re.sub(r"[/+#\x00-\x1f]", "_", n) for n in (device, *levels))])
 
 
-class MqttPublisher:
-    """While the broker is away or slow, only the latest word on each topic waits."""
+def retained_topics(device: str, rules: Iterable[str], agent: str) -> list[str]:
+    """All that there can be under a device's name. The `agent` keeps its own two."""
+    levels = ["state", "ventilation"] + ([] if device == agent else ["agent", "health"])
+    alerts = [topic(device, "alert", rule) for rule in rules]
+    return alerts + [topic(device, level) for level in levels]
 
-    def __init__(self, subscriber: Subscriber, name: str, episodes: Iterable[Episode]) -> None:
+
+class MqttPublisher:
+    """While the broker is away or slow, only the latest word on each topic waits.
+
+    `other_topics` gives those elsewhere that go when a device is forgotten.
+    """
+
+    def __init__(
+        self,
+        subscriber: Subscriber,
+        name: str,
+        episodes: Iterable[Episode],
+        other_topics: Callable[[str], Iterable[str]] = lambda _: (),
+    ) -> None:
+        self._other_topics = other_topics
         self._subscriber, self._name = subscriber, name
         self._shown: dict[str, Episode] = {}
         self._unsent: dict[str, bytes] = {}
         self._states: dict[str, bytes] = {}
         self.alerts(episodes)
 
+    @property
+    def is_delivered(self) -> bool:
+        return not self._unsent and self._subscriber.is_delivered
+
     def reconnected(self) -> None:
         """The broker may have lost what it retained."""
         alerts = {name: _document(episode) for name, episode in self._shown.items()}
-        self._unsent, self._states = {topic(self._name, "agent"): b"online", **alerts}, {}
+        withdrawn = {name: b"" for name, payload in self._unsent.items() if not payload}
+        self._unsent = {topic(self._name, "agent"): b"online", **withdrawn, **alerts}
+        self._states = dict.fromkeys(self._states, b"")
 
     def alerts(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
@@ -48,8 +71,9 @@ class MqttPublisher:
             del self._unsent[name]
 
     def states(self, devices: Sequence[DeviceStatus]) -> None:
-        if gone := self._states.keys() - {status.device for status in devices}:
-            self._withdraw(gone)
+        published = self._states.keys() | {episode.device for episode in self._shown.values()}
+        if gone := published - {status.device for status in devices}:
+            self.withdraw(gone)
         for status in devices:
             self.alerts(filter(self._has_moved_on, status.alerts))
             payload = msgspec.json.encode(status)
@@ -58,23 +82,29 @@ class MqttPublisher:
             ):
                 self._states[status.device] = payload
 
-    def _withdraw(self, devices: set[str]) -> None:
+    def withdraw(self, devices: set[str]) -> None:
         """An empty message removes what the broker has retained of a forgotten device."""
-        for device in devices:
-            del self._states[device]
-            self._unsent[topic(device, "state")] = b""
+        rules: dict[str, list[str]] = {device: [] for device in devices}
         for name in [name for name, episode in self._shown.items() if episode.device in devices]:
-            del self._shown[name]
-            self._unsent[name] = b""
+            episode = self._shown.pop(name)
+            rules[episode.device].append(episode.rule)
+        for device in devices:
+            self._states.pop(device, None)
+            own = retained_topics(device, rules[device], self._name)
+            self._unsent |= dict.fromkeys((*own, *self._other_topics(device)), b"")
 
     def _has_moved_on(self, episode: Episode) -> bool:
-        """An open early warning keeps up with its forecast."""
+        """An open early warning keeps up with its forecast, and any alert with its upkeep."""
         shown = self._shown.get(topic(episode.device, "alert", episode.rule))
-        return bool(shown and shown.id == episode.id and shown.message != episode.message)
+        return bool(shown and shown.id == episode.id and _news(shown) != _news(episode))
 
     def health(self, figures: Mapping[str, float], time: float) -> None:
         payload = msgspec.json.encode({"time": time, **figures})
         self._subscriber.publish(topic(self._name, "health"), payload, qos=0)
+
+
+def _news(episode: Episode) -> tuple[str, bool, bool]:
+    return episode.message, episode.acknowledged, episode.silenced
 
 
 def _is_history(episode: Episode, shown: Episode) -> bool:

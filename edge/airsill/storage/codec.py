@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from isal import isal_zlib
 
+from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
 from airsill.engine.snapshot import Snapshot
@@ -38,6 +39,11 @@ def pack(records: Sequence[Message] | Sequence[Prediction]) -> bytes:
 
 def unpack(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(expand(data), type=kind)
+
+
+def pack_episode(episode: Episode) -> bytes:
+    """One line of JSON, as the outbox takes it."""
+    return compress(msgspec.json.encode(episode) + b"\n")
 
 
 def pack_intervals(intervals: Intervals) -> bytes:

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import COVERAGE, LENGTH, SERVICE, headers, off_duty, to_columns
@@ -44,7 +45,14 @@ class Selection(Struct, frozen=True):
         return self.device in (None, device) and self.since <= time < self.until
 
 
-def write(db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str]) -> None:
+def write(
+    db: sqlite3.Connection,
+    what: str,
+    wanted: Selection,
+    file: IO[str],
+    asked: Iterable[Action] = (),
+) -> None:
+    """`asked` are the actions that await the agent."""
     rows: Iterable[Sequence[Any]]
     header: Sequence[str]
     if what == "air":
@@ -59,6 +67,14 @@ def write(db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str]) -
             if wanted.holds(e.device, e.start)
         )
         columns = ["date", "end", "state", *header]
+    elif what == "actions":
+        actions = {action.id: action for action in (*asked, *queries.actions(db))}
+        rows = (
+            [_date(a.time), a.device, a.kind, " ".join(a.alerts), _date(a.until), a.user, a.reason]
+            for a in sorted(actions.values(), key=lambda action: action.time)
+            if wanted.holds(a.device, a.time)
+        )
+        columns = ["date", "device", "action", "alerts", "until", "user", "reason"]
     elif what == "predictions":
         header = [name for name in Prediction.__struct_fields__ if name != "time"]
         rows = (

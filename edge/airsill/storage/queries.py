@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.quantities import quantity
@@ -126,6 +127,17 @@ def ended_episodes(db: sqlite3.Connection, device: str, at_most: int) -> list[Ep
     of_device = "topic > ?1 || '/' AND topic < ?1 || '0'"
     newest = f"SELECT id FROM episodes WHERE {of_device} AND NOT open ORDER BY id DESC LIMIT ?2"
     return _episodes(db, f"id IN ({newest})", device, at_most)
+
+
+def actions(db: sqlite3.Connection) -> list[Action]:
+    """In the order taken."""
+    rows = db.execute("SELECT data FROM meta WHERE key GLOB 'action: *' ORDER BY rowid")
+    return [msgspec.json.decode(expand(data), type=Action) for (data,) in rows]
+
+
+def withdrawals(db: sqlite3.Connection) -> list[str]:
+    """The forgotten devices of which the broker may still retain something."""
+    return meta(db, "withdrawals", list[str]) or []
 
 
 def predictions(db: sqlite3.Connection, first_row: int = 0) -> Iterator[Prediction]:

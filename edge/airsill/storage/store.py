@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
 from airsill.core.resample import runs
+from airsill.core.time import HOUR_S
 from airsill.engine.records import HistoryPiece
 from airsill.engine.snapshot import Snapshot
 from airsill.models.prediction import Prediction
@@ -121,9 +123,29 @@ class Store:
         self._disk.write("REPLACE INTO meta VALUES (?, ?)", f"set aside: {device}", snapshot)
 
     def mark_lost_snapshots(self) -> None:
-        """After a salvage: a device that has only its intervals left gets an empty snapshot."""
-        sql = "INSERT OR IGNORE INTO devices SELECT DISTINCT device, ? FROM intervals"
-        self._disk.write(sql, codec.compress(b""))
+        """After a salvage: a device that has only its intervals left gets an empty snapshot.
+
+        One that a person has forgotten needs intervals from after that.
+        """
+        ends = {one.device: one.time + HOUR_S for one in self.actions() if one.kind == "forget"}
+        gone = "SELECT 1 FROM json_each(?) WHERE key = device AND value >= time"
+        left = f"SELECT DISTINCT device, ? FROM intervals WHERE NOT EXISTS ({gone})"
+        sql = f"INSERT OR IGNORE INTO devices {left}"
+        self._disk.write(sql, codec.compress(b""), json.dumps(ends))
+
+    def add_action(self, action: Action) -> None:
+        """It is kept for good. One with the same id is replaced, and keeps its place."""
+        sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET data = excluded.data"
+        self._disk.write(sql, f"action: {action.id}", codec.compress(msgspec.json.encode(action)))
+
+    def actions(self) -> list[Action]:
+        return [action for db in self._disk.stores for action in queries.actions(db)]
+
+    def withdrawals(self) -> list[str]:
+        return queries.withdrawals(self._disk.db)
+
+    def set_withdrawals(self, devices: Iterable[str]) -> None:
+        self.put("withdrawals", sorted(devices))
 
     def forget(self, devices: Iterable[str]) -> None:
         """Their intervals and episodes stay."""
@@ -158,13 +180,20 @@ class Store:
 
     def add_episode(self, episode: Episode, queues: Iterable[str]) -> None:
         """Record an opening or a closing, and put it in `queues` unless it is already known."""
-        data, is_open = codec.compress(msgspec.json.encode(episode) + b"\n"), episode.end is None
+        data, is_open = codec.pack_episode(episode), episode.end is None
         for queue in queues:
             self.outbox.add_notification(queue, episode, data)
         values = self._disk.new_id(), episode.id, f"{episode.device}/{episode.rule}", is_open, data
         already_closed = "SELECT 1 FROM episodes WHERE key = ? AND open < ?"
         sql = f"REPLACE INTO episodes SELECT ?, ?, ?, ?, ? WHERE NOT EXISTS ({already_closed})"
         self._disk.write(sql, *values, episode.id, is_open)
+
+    def amend_episode(self, episode: Episode, queues: Iterable[str] = ()) -> None:
+        """Change an open episode's record in its place, and put it in `queues`."""
+        data = codec.pack_episode(episode)
+        for queue in queues:
+            self.outbox.add_lines(queue, schema.ALERTS, [codec.expand(data)])
+        self._disk.write("UPDATE episodes SET data = ? WHERE key = ? AND open", data, episode.id)
 
     def latest_episodes(self) -> list[Episode]:
         """The open episodes, and the last one written of each rule on each device."""

@@ -30,11 +30,12 @@ groups:
           - refId: firing
             datasourceUid: airsill
             relativeTimeRange: &two_days { from: 172800, to: 0 }
-            model: &firing
+            model:
               rawQuery: true
               resultFormat: time_series
+              # An open episode's `notify` is 0 once it is acknowledged, and during a silence.
               query: >-
-                SELECT last("firing") FROM "alert_state" WHERE "severity" != 'info' AND $timeFilter
+                SELECT last("notify") FROM "alert_state" WHERE "severity" != 'info' AND $timeFilter
                 GROUP BY "device", "quantity", "rule", "cause", "severity"
           - refId: start
             datasourceUid: airsill
@@ -86,7 +87,7 @@ groups:
               resultFormat: time_series
               query: >-
                 SELECT count("start") FROM "alert"
-                WHERE "firing" = 0 AND "severity" != 'info' AND $timeFilter
+                WHERE "firing" = 0 AND "silenced" = 0 AND "severity" != 'info' AND $timeFilter
                 GROUP BY "device", "quantity", "rule", "cause", "severity"
           - refId: start
             datasourceUid: airsill
@@ -96,7 +97,7 @@ groups:
               resultFormat: time_series
               query: >-
                 SELECT last("start") / 1000 FROM "alert"
-                WHERE "firing" = 0 AND "severity" != 'info' AND $timeFilter
+                WHERE "firing" = 0 AND "silenced" = 0 AND "severity" != 'info' AND $timeFilter
                 GROUP BY "device", "quantity", "rule", "cause", "severity"
           - refId: duration
             datasourceUid: airsill
@@ -106,12 +107,17 @@ groups:
               resultFormat: time_series
               query: >-
                 SELECT last("duration_s") FROM "alert"
-                WHERE "firing" = 0 AND "severity" != 'info' AND $timeFilter
+                WHERE "firing" = 0 AND "silenced" = 0 AND "severity" != 'info' AND $timeFilter
                 GROUP BY "device", "quantity", "rule", "cause", "severity"
           - refId: open
             datasourceUid: airsill
             relativeTimeRange: *range
-            model: *firing
+            model:
+              rawQuery: true
+              resultFormat: time_series
+              query: >-
+                SELECT last("firing") FROM "alert_state" WHERE "severity" != 'info' AND $timeFilter
+                GROUP BY "device", "quantity", "rule", "cause", "severity"
           - refId: Open
             datasourceUid: __expr__
             model: { type: reduce, reducer: last, expression: open }
