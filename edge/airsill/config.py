@@ -18,6 +18,7 @@ from airsill.cabin.ventilation import Cabin
 from airsill.core.time import time_zone
 from airsill.engine.engine import Archive, Engine, no_archive
 from airsill.errors import InputError, at, plainly
+from airsill.exposure.groups import EVERY_DEVICE, DeviceGroup
 from airsill.exposure.guidelines import load_limits, pack_names
 from airsill.exposure.limits import Limit, Severity
 from airsill.exposure.options import PROFILES, parse_interval
@@ -131,6 +132,13 @@ class ModelConfig(SettingsTable, frozen=True, kw_only=True):
     devices: tuple[str, ...] = ()
 
 
+class Devices(SettingsTable, frozen=True, kw_only=True):
+    names: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    profile: Literal["bus", "roadside"] | None = None
+    interval: str | None = None
+    guidelines: tuple[str, ...] | None = None
+
+
 class Settings(SettingsTable, frozen=True, kw_only=True):
     mqtt: Mqtt
     profile: Literal["bus", "roadside"] = "bus"
@@ -150,6 +158,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     web: Web | None = None
     home_assistant: HomeAssistant | None = None
     cabin: Cabin = field(default_factory=Cabin)
+    devices: tuple[Devices, ...] = ()
     models: tuple[ModelConfig, ...] = ()
     sensors: tuple[SensorConfig, ...] = ()
 
@@ -165,6 +174,18 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
         names = PROFILES[self.profile].guidelines if self.guidelines is None else self.guidelines
         return load_limits(names, Path())
 
+    def groups(self) -> tuple[DeviceGroup, ...]:
+        """Each [[devices]] table, then all other devices. Packs of one's own are read in."""
+        return tuple(map(self._group, (*self.devices, Devices(names=EVERY_DEVICE))))
+
+    def _group(self, table: Devices) -> DeviceGroup:
+        """The settings at the top are for their own profile, and would not suit the other."""
+        profile = table.profile or self.profile
+        above = self if profile == self.profile else table
+        packs = above.guidelines if table.guidelines is None else table.guidelines
+        guidelines = None if packs is None else _with_own_limits(packs)
+        return DeviceGroup(table.names, profile, guidelines, table.interval or above.interval)
+
     def decoder(self) -> Decoder:
         return Decoder(self.sensors, self.zone, self.device)
 
@@ -179,12 +200,14 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
         duties: Sequence[Duty] = (),
         archive: Archive = no_archive,
         calibrations: Calibrations | None = None,
+        groups: Sequence[DeviceGroup] | None = None,
     ) -> Engine:
         """What comes from other files is passed in, as they may change while the agent runs."""
         return Engine(
             self.profile,
             guidelines=limits,
             interval=self.interval,
+            groups=(self.groups() if groups is None else groups)[:-1],
             timezone=self.timezone,
             shift=self.shift,
             brief_scala=self.brief_scala,
@@ -213,10 +236,9 @@ def load(path: Path | str) -> Settings:
     try:
         table = {"state_dir": "state"} | _expand(tomllib.loads(content.decode("utf-8-sig")))
         settings = msgspec.convert(table, Settings, dec_hook=to_path)
-        if settings.guidelines:
-            load_limits(settings.guidelines, folder)
-            packs = (n if n in pack_names() else str(folder / n) for n in settings.guidelines)
-            settings = msgspec.structs.replace(settings, guidelines=tuple(packs))
+        packs = _packs_at(folder, settings.guidelines)
+        devices = tuple(_checked(one, index, folder) for index, one in enumerate(settings.devices))
+        settings = msgspec.structs.replace(settings, guidelines=packs, devices=devices)
         settings.engine(limits=())
         settings.decoder()
     except (ValueError, RuntimeError) as error:  # RuntimeError: deep nesting, or an unknown ~user
@@ -225,6 +247,24 @@ def load(path: Path | str) -> Settings:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return settings
+
+
+def _checked(table: Devices, index: int, folder: Path) -> Devices:
+    with at(f"devices[{index}]: "):
+        if table.interval:
+            parse_interval(table.interval)
+        return msgspec.structs.replace(table, guidelines=_packs_at(folder, table.guidelines))
+
+
+def _packs_at(folder: Path, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Checked, and with the whole path of each file."""
+    load_limits(names or (), folder)
+    return names and tuple(name if name in pack_names() else str(folder / name) for name in names)
+
+
+def _with_own_limits(packs: Sequence[str]) -> tuple[str | Limit, ...]:
+    built_in = [name for name in packs if name in pack_names()]
+    return (*built_in, *load_limits((name for name in packs if name not in built_in), Path()))
 
 
 def _secret_in(file: Path) -> str:

@@ -95,7 +95,7 @@ def assess(
     data: Data,
     guidelines: FilePath | Iterable[FilePath] | None = None,
     *,
-    profile: Literal["bus", "roadside"] = "bus",
+    profile: Literal["bus", "roadside"] | None = None,
     shift: str | Iterable[str] | None = None,
     roster: FilePath | None = None,
     brief_scala: bool = False,
@@ -112,7 +112,8 @@ def assess(
     guidelines
         Names of packs, or paths of your own. The default is the profile's.
     profile
-        What was monitored. Only a bus can be off duty.
+        What was monitored. Only a bus can be off duty. The default is "bus", but a state folder
+        brings each device's own profile and guidelines.
     shift
         Daily hours in service in local time, as in "06:00-14:00", or a list of them.
     roster
@@ -136,7 +137,8 @@ def assess(
         packs = None if guidelines is None else names_of(guidelines)
         if packs == ():
             raise InputError('`guidelines` is empty. Name a pack, as in guidelines=["niosh"].')
-        require_choice("profile", profile, tuple(PROFILES))
+        if profile is not None:
+            require_choice("profile", profile, tuple(PROFILES))
         criteria = Criteria(
             profile=profile,
             guidelines=packs,

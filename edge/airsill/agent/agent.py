@@ -21,6 +21,7 @@ from airsill.config import Settings
 from airsill.core.intervals import Intervals
 from airsill.core.time import DAY_S, iso
 from airsill.errors import InputError
+from airsill.exposure.limits import Limit
 from airsill.mqtt.client import PACE_ANSWER, PACE_ASK
 from airsill.mqtt.standby import Standby
 from airsill.mqtt.subscriber import Subscriber
@@ -82,6 +83,7 @@ class Agent:
         self._next_upkeep = -math.inf
         self._expecting = False
         self._limits = settings.limits()
+        self._groups = settings.groups()
         self._duties = settings.duties()
         self._outputs = outputs_of(settings)
         self._standings = influx_states.StandingPoints()
@@ -125,6 +127,10 @@ class Agent:
     def history(self, device: str, start: float, end: float, names: Sequence[str]) -> Intervals:
         """A copy of a device's intervals, from the last day or more. For any thread."""
         return self._checkpointer.pipeline.engine.history(device, start, end, names)
+
+    def limits(self, device: str) -> tuple[Limit, ...]:
+        """Those that a device is judged by. For any thread."""
+        return self._checkpointer.pipeline.engine.options_of(device).limits
 
     def turn(self) -> None:
         subscriber, checkpointer, schedule = self._subscriber, self._checkpointer, self._schedule
@@ -214,6 +220,7 @@ class Agent:
             self._bundles.slots,
             self._duties,
             calibrations=self._calibrations.in_use,
+            groups=self._groups,
         )
         self._checkpointer = Checkpointer(
             settings, self._store, self._system, new_engine, self._outputs
@@ -246,6 +253,7 @@ class Agent:
         store = Store(settings.state_dir, settings.state_max_mb * 10**6)
         self._opened.callback(store.close)
         store.put("timezone", settings.timezone)
+        store.put("groups", self._groups)
         if held:
             store.adopt(held)
         if damaged:

@@ -11,6 +11,7 @@ from airsill.agent.onnx import Files, file_names, open_model, probe_runtime, rea
 from airsill.config import Settings
 from airsill.core.time import format_duration
 from airsill.errors import InputError
+from airsill.exposure.groups import group_of
 from airsill.models.model import Model
 from airsill.models.runner import ModelSlot
 
@@ -30,7 +31,7 @@ class Bundles:
             ModelSlot(name if names.count(name) == 1 else str(one.path), one.path, one.devices)
             for name, one in zip(names, settings.models, strict=True)
         ]
-        self._interval_s = settings.interval_s
+        self._groups = settings.groups()
         self._copies = settings.state_dir / "models"
         self._stamps: dict[int, object] = {}
         self._unsaved: dict[Path, Files] = {}
@@ -69,27 +70,30 @@ class Bundles:
     def _load_copy(self, slot: ModelSlot) -> None:
         try:
             files = msgspec.msgpack.decode(self._copy(slot).read_bytes(), type=Files)
-            slot.load(self._open(files))
+            slot.load(self._open(slot, files))
         except (InputError, OSError, ValueError, msgspec.DecodeError) as error:
             log.error("The kept copy of model %s cannot be used: %s", slot.name, error)
 
     def _load(self, slot: ModelSlot) -> None:
         self._stamps[id(slot)] = _stamp(slot.path)
         files = read_files(slot.path)
-        slot.load(self._open(files))
+        slot.load(self._open(slot, files))
         self._unsaved[self._copy(slot)] = files
 
-    def _open(self, files: Files) -> Model:
+    def _open(self, slot: ModelSlot, files: Files) -> Model:
         model = open_model(files)
         about = model.manifest
         if about.objection:
             raise Unfit(f'training said "{about.objection}" Train with --force to run it anyway.')
-        if about.interval_s % self._interval_s or about.offset_s % self._interval_s:
-            raise InputError(
-                f"the model's intervals of {format_duration(about.interval_s)} cannot be made from "
-                f"the agent's of {format_duration(self._interval_s)}. Set a finer `interval`, or "
-                "train with --interval."
-            )
+        served = [group_of(self._groups, name) for name in slot.devices] or self._groups
+        for interval_s in {group.interval_s for group in served}:
+            if about.interval_s % interval_s or about.offset_s % interval_s:
+                choose = ", name its `devices`" * (len(self._groups) > 1)
+                raise InputError(
+                    f"the model's intervals of {format_duration(about.interval_s)} cannot be made "
+                    f"from the agent's of {format_duration(interval_s)}. Set a finer `interval`"
+                    f"{choose}, or train with --interval."
+                )
         return model
 
     def _refuse(self, slot: ModelSlot, error: InputError) -> None:

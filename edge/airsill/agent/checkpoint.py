@@ -73,7 +73,7 @@ class Checkpointer:
         self._new_engine = new_engine
         self._outputs = outputs
         self._clock_decoder = settings.decoder()
-        self._restorer = Restorer(store, settings.interval_s)
+        self._restorer = Restorer(store)
         self.refusals = Refusals(store.get("refusals", list[Refusal]) or ())
         self.upkeep = Upkeep(store.actions())
         self._unsaved_actions = store.get("unsaved actions", list[UnsavedAction]) or []
@@ -294,7 +294,8 @@ class Checkpointer:
                 yield place.messages, action
 
     def _archive(self, device: str, start: float, end: float) -> Iterator[Intervals]:
-        yield from self._store.intervals(device, start, end, self._settings.interval_s)
+        interval_s = self.pipeline.engine.options_of(device).interval_s
+        yield from self._store.intervals(device, start, end, interval_s)
         yield from self.pipeline.unsaved_history(device)
 
     def _feed_journal(self, error_s: float, trusted: bool, keep: bool) -> None:

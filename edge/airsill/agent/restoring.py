@@ -24,9 +24,8 @@ UNSETTLED_S = 300.0
 class Restorer:
     """Each failure on a device makes its next start rely on less of what is stored."""
 
-    def __init__(self, store: Store, interval_s: float) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._interval_s = interval_s
         self._failures: Counter[str] = Counter()
         # Until the next checkpoint: whose snapshots cannot be used, and which were set aside.
         self._unusable: set[str] = set()
@@ -54,7 +53,8 @@ class Restorer:
                 with self._attempt(device):
                     known_until[device] = self._rebuild(pipeline, device, now)
         if known_until:
-            since = (self._store.get("time", float) or now) - self._interval_s - UNSETTLED_S
+            interval_s = max(pipeline.engine.options_of(one).interval_s for one in known_until)
+            since = (self._store.get("time", float) or now) - interval_s - UNSETTLED_S
             pipeline.feed_again(self._store.finished_since(since), known_until)
 
     def take_rebuilt(self) -> list[str]:

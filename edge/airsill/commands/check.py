@@ -7,6 +7,7 @@ import click
 
 if TYPE_CHECKING:
     from airsill.config import Settings
+    from airsill.exposure.groups import DeviceGroup
     from airsill.ingest.decoder import Decoder
     from airsill.ingest.diagnose import Survey
 
@@ -51,7 +52,8 @@ def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]
     from airsill.core.time import format_duration
     from airsill.ingest.diagnose import describe
 
-    limits = settings.limits()
+    *groups, others = settings.groups()
+    limits = dict.fromkeys(limit for group in (others, *groups) for limit in group.limits())
     shifts = [settings.shift] if isinstance(settings.shift, str) else settings.shift or ()
     packs: dict[str, list[str]] = {}
     for limit in limits:
@@ -61,6 +63,7 @@ def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]
         "agent": [
             f"profile {settings.profile}, intervals of {format_duration(settings.interval_s)}, "
             f"time zone {settings.timezone}" + "".join(f", shift {shift}" for shift in shifts),
+            *map(_group, [*groups, others] if groups else []),
             f"state in {settings.state_dir}",
             *_roster(settings),
         ],
@@ -70,6 +73,18 @@ def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]
         "models": _models(settings),
         "calibrations": _calibrations(settings),
     }
+
+
+def _group(group: "DeviceGroup") -> str:
+    from airsill.core.time import format_duration
+    from airsill.exposure.groups import EVERY_DEVICE
+
+    names = "any other device" if group.names == EVERY_DEVICE else ", ".join(group.names)
+    packs = ", ".join(dict.fromkeys(limit.guideline for limit in group.limits())) or "none"
+    return (
+        f"{names}: profile {group.profile}, "
+        f"intervals of {format_duration(group.interval_s)}, guidelines {packs}"
+    )
 
 
 def _roster(settings: "Settings") -> list[str]:

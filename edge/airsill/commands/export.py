@@ -31,6 +31,7 @@ def export(
 ) -> None:
     """Write what the agent has stored as CSV, for openair, pandas or a spreadsheet."""
     from airsill.config import load
+    from airsill.exposure.groups import group_of
     from airsill.storage import csv_export, queries, requests, schema
 
     settings = load(config)
@@ -47,12 +48,18 @@ def export(
         raise InputError(f"--out {out} is one of the agent's own files. Name another.")
     if interval and what != "air":
         raise InputError(f"--interval averages air, not {what}.")
-    interval_s = parse_duration(interval) if interval else settings.interval_s
-    if not interval_s or interval_s % settings.interval_s or 86400 % interval_s:
-        raise InputError(
-            f"--interval {interval} must divide a day, and be a multiple of the agent's "
-            f"{settings.interval_s:g} s."
-        )
+    groups = settings.groups()
+    asked_s = parse_duration(interval) if interval else None
+    for own_s in {group.interval_s for group in ([group_of(groups, device)] if device else groups)}:
+        if asked_s is not None and (not asked_s or asked_s % own_s or 86400 % asked_s):
+            raise InputError(
+                f"--interval {interval} must divide a day, and be a multiple of the agent's "
+                f"{own_s:g} s."
+            )
+
+    def interval_s(name: str) -> float:
+        return asked_s or group_of(groups, name).interval_s
+
     wanted = csv_export.Selection(
         device, _time(since, -math.inf), _time(until, math.inf), interval_s
     )

@@ -25,9 +25,9 @@ from airsill.engine.records import Records
 from airsill.engine.snapshot import Snapshot
 from airsill.engine.status import DeviceStatus
 from airsill.errors import DeviceError, NoRoom, PayloadError
-from airsill.exposure.guidelines import load_limits
+from airsill.exposure.groups import EVERY_DEVICE, DeviceGroup
 from airsill.exposure.limits import Limit
-from airsill.exposure.options import SiteOptions, parse_interval, profile_named, with_brief_scala
+from airsill.exposure.options import SiteOptions, with_brief_scala
 from airsill.models.runner import ModelSlot, history_needed_s
 from airsill.quality.calibration import Calibrations
 from airsill.quality.calibration_files import read_calibrations
@@ -72,6 +72,7 @@ class Engine:
     profile : "bus" or "roadside". It chooses the default guidelines and interval.
     guidelines : names of built-in packs, paths of your own, or limits.
     interval : the length of the means that are kept, such as "10s".
+    groups : devices with another profile, guidelines or interval. The first that fits applies.
     timezone : for calendar days and the shift.
     shift : the daily hours in service, such as "06:00-14:00", or a list of them.
     brief_scala : lower each TWA's limit for a shift of over 8 hours.
@@ -96,6 +97,7 @@ class Engine:
         *,
         guidelines: Sequence[str | Path | Limit] | str | None = None,
         interval: str | None = None,
+        groups: Sequence[DeviceGroup] = (),
         timezone: str = "UTC",
         shift: str | Sequence[str] | None = None,
         brief_scala: bool = False,
@@ -105,18 +107,23 @@ class Engine:
         models: Sequence[ModelSlot] = (),
         archive: Archive = no_archive,
     ) -> None:
-        defaults, shifts = profile_named(profile), parse_shifts(shift)
-        limits = _limits(defaults.guidelines if guidelines is None else guidelines)
-        self._options = SiteOptions(
-            interval_s=parse_interval(interval or defaults.interval),
-            limits=with_brief_scala(limits, shifts) if brief_scala else limits,
-            zone=time_zone(timezone),
-            declared=Declared(shifts, roster or {}),
-            parks=profile == "bus",
-            lookback_s=max(DAY_S, history_needed_s(models)),
-            cabin=(cabin or Cabin()) if profile == "bus" else None,
-            calibrations=_calibrations(calibrations),
-        )
+        shifts, calibrations_in_use = parse_shifts(shift), _calibrations(calibrations)
+
+        def options(group: DeviceGroup) -> SiteOptions:
+            limits, is_bus = group.limits(), group.profile == "bus"
+            return SiteOptions(
+                interval_s=group.interval_s,
+                limits=with_brief_scala(limits, shifts) if brief_scala else limits,
+                zone=time_zone(timezone),
+                declared=Declared(shifts, roster or {}),
+                parks=is_bus,
+                lookback_s=max(DAY_S, history_needed_s(models)),
+                cabin=(cabin or Cabin()) if is_bus else None,
+                calibrations=calibrations_in_use,
+            )
+
+        others = DeviceGroup(EVERY_DEVICE, profile, _guidelines(guidelines), interval)
+        self._options = [(group, options(group)) for group in (*groups, others)]
         self._slots = models
         self._archive = archive
         self._devices: dict[str, Device] = {}
@@ -145,6 +152,10 @@ class Engine:
     def behind(self) -> bool:
         """Whether the last tick stopped at its `max_intervals`."""
         return self._behind
+
+    def options_of(self, device: str) -> SiteOptions:
+        """What a device is judged by. Safe on any thread."""
+        return next(options for group, options in self._options if group.has(device))
 
     def add(
         self,
@@ -229,7 +240,7 @@ class Engine:
         """A copy of a device's intervals, from the last day or more. Safe on any thread."""
         if found := self._devices.get(device):
             return found.history(start, end, names)
-        return gaps(start, self._options.interval_s, 0, names)
+        return gaps(start, self.options_of(device).interval_s, 0, names)
 
     def step_clock(self, step_s: float) -> None:
         """The clock behind `received` and `now` has been set `step_s` forward, or back."""
@@ -251,7 +262,8 @@ class Engine:
     def rebuild(self, device: str, until: float | None, still_open: Iterable[Episode]) -> None:
         """Go on with a device that has no usable snapshot, from the archive up to `until`."""
         stored = partial(self._stored, device)
-        self.restore(device, recovery.rebuilt(device, self._options, stored, until, still_open))
+        options = self.options_of(device)
+        self.restore(device, recovery.rebuilt(device, options, stored, until, still_open))
 
     def forget(self, device: str, why: str = "Its device was forgotten") -> None:
         """Close its intervals and alerts, and drop it. The next records have them."""
@@ -307,7 +319,7 @@ class Engine:
         if reading.device in self._devices or reading.device not in self._forgotten:
             return False
         is_old = reading.time is None or reading.time <= self._forgotten[reading.device]
-        return retained or (is_old and not self._options.ceilings_passed(reading))
+        return retained or (is_old and not self.options_of(reading.device).ceilings_passed(reading))
 
     def _add_undated(self, reading: Reading, received: float, comes_once: bool) -> bool:
         if not reading.spec.shared:
@@ -364,7 +376,7 @@ class Engine:
             if len(self._new) < capacity.MAX_NEW_DEVICES:
                 return
             rivals, full = self._new, f"{capacity.MAX_NEW_DEVICES} new devices are the limit"
-        new = Claim.of_new(reading, self._options, now)
+        new = Claim.of_new(reading, self.options_of(reading.device), now)
         claims = partial(self._claims, rivals)
         if not (names := self._gate.giving_way(reading.device, new, claims)):
             raise NoRoom(full)
@@ -377,7 +389,7 @@ class Engine:
 
     def _create(self, name: str, snapshot: Snapshot) -> Device:
         stored = partial(self._stored, name)
-        device = Device(name, self._options, self._slots, stored, snapshot, self.history)
+        device = Device(name, self.options_of(name), self._slots, stored, snapshot, self.history)
         device.keep_ids(self._announced.get(name, ()))
         self._devices[name] = device
         if not device.is_established:
@@ -391,8 +403,8 @@ def _calibrations(given: str | Path | Calibrations | None) -> Calibrations:
     return Calibrations(() if given is None else read_calibrations(Path(given)))
 
 
-def _limits(guidelines: Sequence[str | Path | Limit] | str) -> tuple[Limit, ...]:
-    if isinstance(guidelines, str):
-        guidelines = guidelines.split(",")
-    packs = [str(one).strip() for one in guidelines if not isinstance(one, Limit)]
-    return (*load_limits(packs, Path()), *(one for one in guidelines if isinstance(one, Limit)))
+def _guidelines(given: Sequence[str | Path | Limit] | str | None) -> tuple[str | Limit, ...] | None:
+    if given is None:
+        return None
+    listed = given.split(",") if isinstance(given, str) else given
+    return tuple(one if isinstance(one, Limit) else str(one).strip() for one in listed)

@@ -317,8 +317,11 @@ class Monitor:
     def off_duty(self, times: Floats) -> Bools:
         """At each of the sorted `times`."""
         options = self.options
+        if not options.parks:
+            # Its state may be that of a parked bus, from before its profile was changed.
+            return np.zeros(len(times), bool)
         off = self.state.service.off_duty(times)
-        if options.parks and options.declared:
+        if options.declared:
             off |= options.declared.off_duty(self.device, times, options.zone)
         return off
 

@@ -48,11 +48,11 @@ class ModelSlot:
         self.name = name
         self.path = path
         self.model = model
-        self._devices = devices
+        self.devices = devices
         self._reason = ""
 
     def serves(self, device: str) -> bool:
-        return not self._devices or device in self._devices
+        return not self.devices or device in self.devices
 
     @property
     def horizons(self) -> dict[str, Model]:

@@ -6,7 +6,7 @@ import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import IO, Any
 
@@ -39,7 +39,8 @@ class Selection(Struct, frozen=True):
     device: str | None
     since: float
     until: float
-    interval_s: float
+    # By device.
+    interval_s: Callable[[str], float]
 
     def holds(self, device: str | None, time: float) -> bool:
         return self.device in (None, device) and self.since <= time < self.until
@@ -112,7 +113,7 @@ def _air(db: sqlite3.Connection, wanted: Selection) -> Iterator[str]:
 def air_lines(
     names: tuple[str, ...],
     stretches: Iterable[tuple[str, Intervals]],
-    interval_s: float,
+    interval_of: Callable[[str], float],
     serials: Mapping[str, Mapping[str, Serials]],
     period: Span = (-math.inf, math.inf),
 ) -> Iterator[str]:
@@ -121,7 +122,7 @@ def air_lines(
     Each device's `stretches` are whole days, in order. `serials` are by device and quantity.
     """
     header_of = headers(names, RESERVED)
-    nothing = to_columns(gaps(0, interval_s, 1, names), RESERVED)
+    nothing = to_columns(gaps(0, 1, 1, names), RESERVED)
     blanks = {header: _numbers(gap[None])[0] for header, gap in nothing.items()}
     numbered = [name for name in header_of if any(name in own for own in serials.values())]
     yield _row([*RESERVED, *blanks, SERVICE, LENGTH, *(f"{name}_{SERIAL}" for name in numbered)])
@@ -129,6 +130,7 @@ def air_lines(
     was_off: dict[str, float] = defaultdict(float)
     last_share: dict[str, float] = defaultdict(float)
     for device, whole in stretches:
+        interval_s = interval_of(device)
         service = _service(whole, was_off[device])
         off_share = regrid(service, interval_s).column(SERVICE).round(4)
         changed = np.diff(off_share, prepend=last_share[device]) != 0

@@ -15,6 +15,7 @@ from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.quantities import quantity
 from airsill.core.readings import Message
+from airsill.exposure.groups import DeviceGroup
 from airsill.models.prediction import Prediction
 from airsill.quality.serials import Serials
 from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_snapshot
@@ -197,6 +198,12 @@ def read_timezone(state_dir: Path) -> str:
     """The agent's `timezone` setting."""
     with reading(state_dir) as db:
         return meta(db, "timezone", str) or "UTC"
+
+
+def read_groups(state_dir: Path) -> list[DeviceGroup]:
+    """What the agent judged its devices by, at its last start. Earlier releases did not say."""
+    with reading(state_dir) as db:
+        return meta(db, "groups", list[DeviceGroup]) or []
 
 
 def _pieces(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator[StoredPiece]:

@@ -25,7 +25,7 @@ def submit(state_dir: Path, action: Action | None) -> Path:
     folder = state_dir.stat()
     descriptor, draft = tempfile.mkstemp(".draft", f"{time.time_ns()}-", state_dir)
     try:
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             file.write(msgspec.json.encode(action) if action else b"")
             file.flush()
             os.fchmod(descriptor, 0o644)

@@ -37,7 +37,7 @@ def refusal(code: int, text: str) -> Reply:
 
 class Routes:
     def __init__(self, agent: Agent, settings: Settings) -> None:
-        self._agent, self._settings, self._limits = agent, settings, settings.limits()
+        self._agent, self._settings = agent, settings
         self._past = Past(settings.state_dir)
         self._assets = {
             f"/{file.name}": Reply(file.read_bytes(), KINDS[file.name.rpartition(".")[2]])
@@ -95,8 +95,9 @@ class Routes:
             return refusal(404, "No device of that name has been heard.")
         start = (view.time or 0.0) - api.SPANS_S[span]
         predictions, ended = self._past.since(name, start)
-        document = api.device(view, ended, self._limits)
+        limits = self._agent.limits(name)
+        document = api.device(view, ended, limits)
         if view.time is not None:
             history = partial(self._agent.history, name)
-            document |= api.plots(view, history, start, predictions, self._limits)
+            document |= api.plots(view, history, start, predictions, limits)
         return Reply(msgspec.json.encode(document))

@@ -120,7 +120,7 @@ def test_a_fleet_with_fields_of_its_own_is_exported_in_little_memory(tmp_path):
         return {f"{'long_name_' * 5}{device}_{n}": 10 * device + n for n in range(5)}
 
     record(tmp_path, 30, 10, lambda at: {f"bus{n}": {"co": 2} | own(n) for n in range(40)})
-    everything = csv_export.Selection(None, START, START + 60, 10)
+    everything = csv_export.Selection(None, START, START + 60, lambda _: 10)
     with schema.reading(tmp_path / "state") as db, (tmp_path / "air.csv").open("w") as file:
         tracemalloc.start()
         csv_export.write(db, "air", everything, file)

@@ -22,9 +22,8 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
 @click.option(
     "--profile",
     type=click.Choice(["bus", "roadside"]),
-    default="bus",
-    show_default=True,
-    help="What was monitored. Only a bus can be off duty.",
+    help="What was monitored. Only a bus can be off duty.  [default: bus; for a state folder, "
+    "each device's own, with the agent's guidelines]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.option(
@@ -53,7 +52,7 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
 def exposure(
     files: tuple[str, ...],
     guidelines: str | None,
-    profile: str,
+    profile: str | None,
     as_json: bool,
     report: Path | None,
     shifts: tuple[str, ...],

@@ -25,9 +25,9 @@ from airsill.core.units import Unit
 from airsill.engine.batch import BatchRun
 from airsill.errors import InputError, printable
 from airsill.exposure.aqi import Aqi, hourly_aqi
-from airsill.exposure.guidelines import load_limits
+from airsill.exposure.groups import EVERY_DEVICE, DeviceGroup, group_of
 from airsill.exposure.limits import Limit
-from airsill.exposure.options import SiteOptions, profile_named, with_brief_scala
+from airsill.exposure.options import SiteOptions, with_brief_scala
 from airsill.exposure.period import PeriodResult, PeriodVerdicts
 from airsill.exposure.verdicts import Result
 from airsill_trainer.datasets.options import FileOptions
@@ -36,6 +36,7 @@ from airsill_trainer.exposure.levels import Level, level, totals
 from airsill_trainer.exposure.sources import (
     DeviceData,
     asked_period,
+    groups_among,
     in_period,
     interval_for,
     read_devices,
@@ -48,19 +49,30 @@ NOT_ROSTERED = "The roster has no vehicle of exactly this name, so it was not ap
 
 
 class Criteria(Struct, frozen=True, kw_only=True):
-    """What to judge by. The `guidelines` default to the profile's."""
+    """What to judge by. The `guidelines` default to the profile's, and that to "bus"."""
 
-    profile: str = "bus"
-    guidelines: Sequence[str] | None = None
+    profile: str | None = None
+    guidelines: Sequence[str | Limit] | None = None
     declared: Declared = field(default_factory=Declared)
     # Its local times are placed in each device's own zone.
     roster: tuple[Duty, ...] = ()
     brief_scala: bool = False
     only_ceilings: bool = False
 
+    @property
+    def is_bus(self) -> bool:
+        return self.profile in (None, "bus")
+
+    def or_else(self, group: DeviceGroup) -> "Criteria":
+        """With what an agent judged by, where nothing else was asked for."""
+        if self.profile is not None:
+            return self
+        guidelines = group.guidelines if self.guidelines is None else self.guidelines
+        return structs.replace(self, profile=group.profile, guidelines=guidelines)
+
     def limits(self, on: date | None = None) -> tuple[Limit, ...]:
-        defaults = profile_named(self.profile).guidelines
-        limits = load_limits(defaults if self.guidelines is None else self.guidelines, Path(), on)
+        guidelines = None if self.guidelines is None else tuple(self.guidelines)
+        limits = DeviceGroup(EVERY_DEVICE, self.profile or "bus", guidelines).limits(on)
         if self.only_ceilings:
             return tuple(limit for limit in limits if limit.kind == "ceiling")
         return with_brief_scala(limits, self.declared.shifts) if self.brief_scala else limits
@@ -141,11 +153,14 @@ def assess_sources(
     One that has none gets no `runs`, and the others' period. Its `rivals` follow each device.
     """
     # A faulty pack is refused before a long file is read.
-    limited = {limit.quantity for limit in criteria.limits()}
+    groups = groups_among(sources)
+    in_use = [*map(criteria.or_else, groups)] or [criteria]
+    limited = {limit.quantity for own in in_use for limit in own.limits()}
     assessments = []
     for data in read_devices(sources, options, since, until, limited):
         progress(f"Judging {printable(data.device)}", 0)
-        one = _with_rivals(data, criteria, asked_period(data.zone, since, until))
+        own = criteria.or_else(group_of(groups, data.device))
+        one = _with_rivals(data, own, asked_period(data.zone, since, until))
         assessments += [one, *one.rivals.values()]
     if not any(one.runs for one in assessments):
         names = ", ".join(Path(path).resolve().name for path in paths_among(sources)) or "frame"
@@ -190,7 +205,7 @@ def assess_device(source: DeviceData, criteria: Criteria, period: Span = ALL_TIM
     """By the editions in force on the last day of the data, a stray future stamp apart."""
     latest_believable = max(source.first, time.time())
     last = datetime.fromtimestamp(min(source.last, latest_believable), source.zone)
-    limits, is_bus = criteria.limits(last.date()), criteria.profile == "bus"
+    limits, is_bus = criteria.limits(last.date()), criteria.is_bus
     roster = spans_by_vehicle(criteria.roster, source.zone)
     site = SiteOptions(
         interval_s=interval_for(source, limits, criteria.declared.shifts),

@@ -51,7 +51,7 @@ def average_sources(
     if not names:
         raise InputError("There are no usable readings. Try `airsill inspect`.")
     stretches = (stretch for one in devices for stretch in _stretches(one))
-    lines = air_lines(tuple(names), stretches, interval_s, serials)
+    lines = air_lines(tuple(names), stretches, lambda _: interval_s, serials)
     return Averages(lines, tuple(dict.fromkeys(notes)))
 
 

@@ -17,6 +17,7 @@ from airsill.core.time import HOUR_S, time_zone
 from airsill.core.units import Unit
 from airsill.core.weighting import hold_ends
 from airsill.errors import InputError, at
+from airsill.exposure.groups import DeviceGroup
 from airsill.exposure.limits import Limit
 from airsill.intervals.buffer import ON_CHANGE_POLLUTANT_HOLD_S
 from airsill.quality.corrections import VENTILATION
@@ -90,6 +91,14 @@ def read_devices(
         data = in_period(recording, asked_period(recording.zone, since, until))
         rivals = tuple(rivals_of(recording, options.reference_c))
         yield structs.replace(data, serials=recording.serials, rivals=rivals)
+
+
+def groups_among(sources: Sequence[Source]) -> list[DeviceGroup]:
+    """What the agent judged by, if the source is its state folder."""
+    from airsill.storage.queries import read_groups
+
+    folders = [Path(path) for path in paths_among(sources) if Path(path).is_dir()]
+    return read_groups(folders[0]) if len(folders) == len(sources) == 1 else []
 
 
 def in_period(recording: Recording, period: Span) -> DeviceData:

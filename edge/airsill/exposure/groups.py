@@ -1,0 +1,48 @@
+"""Devices that are judged by a profile, packs and an interval of their own."""
+
+from collections.abc import Iterable
+from datetime import date
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+
+from airsill.exposure.guidelines import load_limits
+from airsill.exposure.limits import Limit
+from airsill.exposure.options import parse_interval, profile_named
+
+
+class DeviceGroup(Struct, frozen=True):
+    """`names` are of devices, or patterns like "roadside-*". What is None is the profile's.
+
+    A guideline is the name of a built-in pack, the path of another, or a limit.
+    """
+
+    names: tuple[str, ...]
+    profile: str
+    guidelines: tuple[str | Limit, ...] | None = None
+    interval: str | None = None
+
+    def __post_init__(self) -> None:
+        profile_named(self.profile)
+
+    @property
+    def interval_s(self) -> float:
+        return parse_interval(self.interval or profile_named(self.profile).interval)
+
+    def has(self, device: str) -> bool:
+        return any(device == name or fnmatchcase(device, name) for name in self.names)
+
+    def limits(self, on: date | None = None) -> tuple[Limit, ...]:
+        given = self.guidelines
+        chosen = profile_named(self.profile).guidelines if given is None else given
+        packs = [one for one in chosen if isinstance(one, str)]
+        return (*load_limits(packs, Path(), on), *(x for x in chosen if isinstance(x, Limit)))
+
+
+EVERY_DEVICE = ("*",)
+
+
+def group_of(groups: Iterable[DeviceGroup], device: str) -> DeviceGroup:
+    """The first that has it. A device that none has is a bus."""
+    return next((group for group in groups if group.has(device)), DeviceGroup((device,), "bus"))
