@@ -5,6 +5,8 @@ import time
 import pytest
 import yaml
 
+from airsill.agent import asking
+from airsill.storage import requests
 from servers import Influx
 from simulated import Box, Computer
 from standin import Core
@@ -180,6 +182,35 @@ def test_an_alert_stays_open_for_weeks_and_out_of_reach(tmp_path, deploy, dashbo
         breathe(box := vehicle(tmp_path / "bus", computer, core), [5, 5, 5])
         assert grafana.firing("Episode open") == grafana.table("Open alerts") == {}
         box.stop()
+
+
+def test_upkeep_stops_reminders_and_leaves_the_alert_open(tmp_path, deploy, dashboards, database):
+    box = vehicle(tmp_path, Computer(time.time() - 900), database)
+    grafana = Grafana(deploy, dashboards, database)
+
+    def ask(plan, *arguments):
+        action = plan(*arguments, box.agent.status)
+        requests.submit(box.settings.state_dir, action.moved(box.computer.wall() - action.time))
+        box.after(1)
+
+    def reminded_of():
+        assert set(grafana.table("Open alerts")) == {"bus"}
+        return set(grafana.firing("Episode open"))
+
+    breathe(box, [5])
+    ask(asking.silence, "bus", 300)
+    breathe(box, [50, 5, 50, 50])
+    assert reminded_of() == set(grafana.firing("Episode ended")) == set()
+    breathe(box, [50, 50])
+    assert reminded_of() == {"bus"}
+    ask(asking.acknowledgement, box.agent.status.devices[0].alerts[0].id)
+    breathe(box, [50])
+    assert reminded_of() == set()
+    ask(asking.forgetting, "bus")
+    upload(box)
+    assert grafana.table("Open alerts") == {}
+    assert grafana.firing("Episode ended")["bus"]["Count"] == 1
+    box.stop()
 
 
 def test_an_end_that_is_uploaded_weeks_late_still_ends_it(tmp_path, deploy, dashboards, database):

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.skipif(not shutil.which("mosquitto_pub"), reason="install mosquitto-clients")
 def test_the_examples_run(tmp_path, mosquitto, influx):
-    _, _, files, settings, run, live = re.findall(
+    _, _, files, settings, run, live, forget = re.findall(
         r"```\w+\n(.*?)```", (ROOT / "README.md").read_text(), re.S
     )
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
@@ -48,10 +48,15 @@ def test_the_examples_run(tmp_path, mosquitto, influx):
             until(lambda: "Subscribed" in "".join(map(Path.read_text, tmp_path.glob("log"))))
             with shell(f"{publish}; timeout 60 {subscribe}") as clients:
                 alert = json.loads(clients.communicate()[0])
+            with shell(f"{forget}airsill status site.toml --json") as commands:
+                *said, status = commands.communicate(timeout=60)[0].splitlines()
         finally:
             agent.send_signal(signal.SIGTERM)
     assert (alert["state"], alert["window"], alert["value"]) == ("firing", "ceiling", 250)
-    assert influx.count("value", "alert") == 1
+    assert "Its retained topics are cleared." in said
+    assert json.loads(status)["devices"] == []
+    states = influx.query("SELECT state FROM alert WHERE \"window\" = 'ceiling'")
+    assert [row["state"] for row in states] == ["firing", "resolved"]
 
 
 @pytest.mark.parametrize("page", ["settings.md", "training.md", "status-page.md"])

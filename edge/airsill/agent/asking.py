@@ -72,12 +72,15 @@ def ask(state_dir: Path, plan: Plan, reason: str) -> Action:
     """The action as it is on record. It is `pending` if the agent is stopped."""
     try:
         action = replace(_planned(state_dir, plan), reason=reason)
-        if not _is_taken(requests.submit(state_dir, action)):
-            return action
+        is_taken = _is_taken(requests.submit(state_dir, action))
     except PermissionError:
         raise InputError(
             f"{state_dir} is not yours to change. Use sudo, or run this as the agent's user."
         ) from None
+    if not is_taken and lock.is_held(state_dir):
+        raise InputError(NO_ANSWER)
+    if not is_taken:
+        return action
     with schema.reading(state_dir) as db:
         if recorded := [one for one in queries.actions(db) if one.id == action.id]:
             return recorded[0]
@@ -118,11 +121,9 @@ def _planned(state_dir: Path, plan: Plan) -> Action:
 
 
 def _is_taken(request: Path) -> bool:
-    """Wait for the agent to remove it. False if no agent runs."""
+    """Wait for the agent to remove it. False if no agent runs, or if it takes too long."""
     end = time.monotonic() + ANSWER_S
-    while request.exists() and lock.is_held(request.parent):
-        if time.monotonic() >= end:
-            raise InputError(NO_ANSWER)
+    while request.exists() and lock.is_held(request.parent) and time.monotonic() < end:
         time.sleep(0.05)
     return not request.exists()
 

@@ -164,6 +164,7 @@ class Checkpointer:
         if action.kind == "forget":
             self._forget(action)
             self.flush()
+            self._store.keep_serials(action.device)
             self._store.set_withdrawals({*self._store.withdrawals(), action.device})
         self.upkeep.add(action)
         self.pipeline.engine.keep_out(self.upkeep.forgotten)

@@ -168,6 +168,8 @@ def refused(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
 def serials(db: sqlite3.Connection, device: str) -> dict[str, Serials]:
     """Per quantity that can be calibrated: the serials that its sensor has sent."""
     row = db.execute("SELECT data FROM devices WHERE device = ?", (device,)).fetchone()
+    kept = "SELECT data FROM meta WHERE key = 'forgotten: ' || ?"
+    row = row or db.execute(kept, (device,)).fetchone()
     try:
         sensors = unpack_snapshot(row[0]).queue.sensors.values() if row else ()
     except (msgspec.DecodeError, LookupError, TypeError):

@@ -133,6 +133,11 @@ class Store:
         sql = f"INSERT OR IGNORE INTO devices {left}"
         self._disk.write(sql, codec.compress(b""), json.dumps(ends))
 
+    def keep_serials(self, device: str) -> None:
+        """Before it is forgotten. They are part of its history, and only its snapshot has them."""
+        sql = "REPLACE INTO meta SELECT 'forgotten: ' || device, data FROM devices WHERE device = ?"
+        self._disk.write(sql, device)
+
     def add_action(self, action: Action) -> None:
         """It is kept for good. One with the same id is replaced, and keeps its place."""
         sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET data = excluded.data"

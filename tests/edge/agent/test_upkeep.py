@@ -192,6 +192,7 @@ def test_a_silence_keeps_its_length_when_the_clock_is_confirmed(unsure):
 
 
 def test_a_forgotten_device_stays_away_until_it_reports_again(site):
+    site.box.after(1, {"co": 5, "serial": "A17"})
     site.breathe(300)
     last = site.box.computer.wall()
     site.ask(asking.silence, "bus", HOUR)
@@ -201,6 +202,7 @@ def test_a_forgotten_device_stays_away_until_it_reports_again(site):
     assert all(one.message.endswith("forgotten: a test") for one in episodes)
     assert site.told == ["critical", "no data"]
     assert max(piece.end for piece in queries.read_intervals(site.state)["bus"]) >= last
+    assert [serial for _, serial in queries.read_serials(site.state, "bus")["co"]] == ["A17"]
     site.kill_and_start()
     assert (site.box.agent.status.devices, site.box.broker.published) == ((), [])
     site.breathe(5, 10)
@@ -265,6 +267,16 @@ def test_a_stopped_agent_s_status_shows_what_awaits_it(tmp_path, monkeypatch):
     site.start()
     check(site.box.agent.status, pending=False)
     site.box.stop()
+
+
+def test_an_agent_that_does_not_answer_is_not_said_to_have_done_it(site, monkeypatch):
+    monkeypatch.setattr(asking, "ANSWER_S", 0)
+    with pytest.raises(InputError, match="no device"):
+        asking.ask(site.state, partial(asking.forgetting, "tram"), "")
+    with pytest.raises(InputError, match="has not confirmed"):
+        asking.ask(site.state, partial(asking.forgetting, "bus"), "")
+    site.box.after(1)
+    assert site.box.agent.status.devices == ()
 
 
 def test_what_is_unknown_is_refused_with_the_choices(site):
