@@ -207,6 +207,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
             self.profile,
             guidelines=limits,
             interval=self.interval,
+            # The last is all other devices, which `limits` are for.
             groups=(self.groups() if groups is None else groups)[:-1],
             timezone=self.timezone,
             shift=self.shift,
