@@ -12,7 +12,11 @@ PANDAS = """
 import sys
 import pandas as pd
 
-readings = pd.read_csv(sys.argv[1], parse_dates=["time"], index_col="time")
+if sys.argv[1].endswith(".parquet"):
+    readings = pd.read_parquet(sys.argv[1]).set_index("time")
+else:
+    files = [pd.read_csv(path, parse_dates=["time"], index_col="time") for path in sys.argv[1:]]
+    readings = files[0] if len(files) == 1 else pd.concat(files)
 means = readings.resample("10s").mean()
 for window in ("15min", "1h", "8h", "24h"):
     print(means.rolling(window).mean().max())
@@ -32,7 +36,11 @@ for name, level in levels.items():
     floor = 420 if name == "co2" else 0
     wander = lfilter([0.02], [1, -0.9995], random.normal(size=rows))
     table[name] = (floor + level * np.exp(wander + random.normal(0, 0.05, rows))).round(2)
-pd.DataFrame(table).to_csv(sys.argv[1], index=False)
+frame = pd.DataFrame(table)
+frame.to_csv(f"{sys.argv[1]}/bus.csv", index=False)
+frame.assign(time=pd.to_datetime(times, utc=True)).to_parquet(f"{sys.argv[1]}/bus.parquet")
+for part in range(500):
+    frame[600 * part : 600 * (part + 1)].to_csv(f"{sys.argv[1]}/part-{part:03}.csv", index=False)
 """
 REPEATS = 3
 
@@ -47,35 +55,29 @@ def cost(*arguments: str) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main(days: int = 7) -> None:
+def row(name, peer, ours):
+    (peer_s, peer_mb), (cpu_s, megabytes) = (
+        min(cost(*job) for _ in range(REPEATS)) for job in (peer, ours)
+    )
+    times = f"{cpu_s:.2f} | {peer_s:.2f} | {cpu_s / peer_s:.2f}"
+    print(f"| {name} | {times} | {megabytes:.0f} | {peer_mb:.0f} | {megabytes / peer_mb:.2f} |")
+
+
+def main(days: int) -> None:
+    print(f"| {days} simulated days, 5 quantities at 1 Hz | CPU s | pandas | × | MB | pandas | × |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "bus.csv"))
-        cost("-c", SIMULATE, path, str(days))
-        command = ("-m", "airsill", "exposure", path, "--guidelines")
-        jobs = {
-            "pandas: read, resample, rolling means": ("-c", PANDAS, path),
-            "airsill exposure, bus packs": (*command, "niosh,bus-co2", "--json"),
-            "airsill exposure, all 8 packs": (
-                *command,
-                "who,us-epa,eu,saudi,osha,niosh,eu-workplace,bus-co2",
-                "--json",
-            ),
-            "airsill exposure, bus packs, with the report": (
-                *command,
-                "niosh,bus-co2",
-                "--report",
-                str(Path(folder, "report.html")),
-            ),
+        cost("-c", SIMULATE, folder, str(days))
+        sources = {
+            "One CSV file": [f"{folder}/bus.csv"],
+            "Parquet": [f"{folder}/bus.parquet"],
+            "500 files of ten minutes": sorted(map(str, Path(folder).glob("part-*.csv"))),
         }
-        costs = {name: min(cost(*job) for _ in range(REPEATS)) for name, job in jobs.items()}
-    peer_s = next(iter(costs.values()))[0]
-    print(f"| {days} simulated days, 5 quantities at 1 Hz | CPU s | × pandas | Peak MB |")
-    print("|---|---|---|---|")
-    for name, (cpu_s, megabytes) in costs.items():
-        print(f"| {name} | {cpu_s:.2f} | {cpu_s / peer_s:.2f} | {megabytes:.0f} |")
+        for name, paths in sources.items():
+            row(name, ("-c", PANDAS, *paths), ("-m", "airsill", "exposure", *paths, "--json"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=7)
+    parser.add_argument("--days", type=int, default=70)
     main(parser.parse_args().days)

@@ -116,14 +116,19 @@ def offline(folder):
         }
 
 
-def live(folder):
-    """A real agent with two models, started on all the history that it ever keeps."""
+def seasoned(folder):
+    """Leaves a store with all the history that an agent keeps. Gives the settings of two models."""
     from airsill_sim.demo.setup import train_models
 
     list(train_models(folder))
     *_, box = drive(folder, 2, 30)
     box.cut_power()
-    models = "".join(f'[[models]]\npath = "{path}"\n' for path in (folder / "models").iterdir())
+    return "".join(f'[[models]]\npath = "{path}"\n' for path in (folder / "models").iterdir())
+
+
+def live(folder):
+    """A real agent with two models and a full history."""
+    models = seasoned(folder)
     with Mosquitto(folder / "broker") as broker, Influx(folder / "influx") as influx:
         alerts, client = queue.SimpleQueue(), Client(CallbackAPIVersion.VERSION2)
         client.on_message = lambda *given: alerts.put((time.monotonic(), given[2]))

@@ -18,11 +18,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from airsill.mqtt.client import Publisher, broker_at
+from footprint import driving, seasoned
 from servers import HOST, Agent, Influx, Mosquitto, Process, free_port, until
 
 BUSES, START_MS = 100, 1_780_000_000_000
 # Name, messages, and messages a second. The first lets Node.js compile its hot paths.
 PHASES = (("warm-up", 5000, None), ("100 a second", 3000, 100), ("flat out", 100_000, None))
+WARM_UP_S, MEASURED_S = 30, 120
 LEVELS = {"co2": 1000, "no2": 30, "pm25": 14, "pm10": 24, "temperature": 21, "rh": 45}
 PACKAGES = ("node-red@4", "node-red-contrib-influxdb@0.7")
 
@@ -172,8 +175,36 @@ def race(contender):
     return figures
 
 
+def one_bus(contender):
+    """Seconds of CPU in an hour of one bus with 34 quantities, at 4 messages a second."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Mosquitto(Path(folder, "broker")) as broker,
+        Influx(Path(folder, "influx")) as influx,
+        contender(Path(folder, "contender"), broker, influx) as running,
+        Publisher(broker_at(broker.url)) as publisher,
+    ):
+        start = time.time()
+        posts, spent_s = driving(start), []
+        for until_s in (WARM_UP_S, WARM_UP_S + MEASURED_S):
+            for post in posts:
+                time.sleep(max(0, post.sent - time.time()))
+                publisher.publish(post.topic, post.payload)
+                if post.sent >= start + until_s:
+                    break
+            spent_s.append(running.cpu_s())
+    return {"CPU per hour, one bus (s)": (spent_s[1] - spent_s[0]) * 3600 / MEASURED_S}
+
+
+def with_models(folder, broker, influx):
+    """On two days of history, so that every window is full and both models run."""
+    folder.mkdir()
+    return Agent(folder, broker, influx, seasoned(folder))
+
+
 def main():
-    ours, theirs = race(lambda *servers: Agent(*servers, raw=True)), race(NodeRed)
+    ours = race(lambda *servers: Agent(*servers, raw=True)) | one_bus(with_models)
+    theirs = race(NodeRed) | one_bus(NodeRed)
     print("| | Airsill | Node-RED | Ratio |\n|---|--:|--:|--:|")
     for name in list(ours)[1:]:
         print(

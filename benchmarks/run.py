@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SPEED = ("race", "footprint", "svr", "mars", "ga", "exposure", "commands")
+SPEED = ("race", "footprint", "svr", "mars", "ga", "exposure", "commands", "depot")
 
 
 def main(*names):
