@@ -10,6 +10,7 @@ from airsill import config
 from airsill.commands.check import check
 from airsill.commands.export import export
 from airsill.errors import InputError
+from airsill.web.routes import Routes
 from airsill_trainer import assess
 from simulated import Box, Computer
 
@@ -69,6 +70,14 @@ def test_an_export_keeps_each_device_s_interval(mixed, tmp_path):
     assert dict(zip(found.device, found.interval_s, strict=True)) == {"bus-1": 20, "kerb-1": 60}
     with pytest.raises(InputError, match="multiple of the agent's 60 s"):
         CliRunner().invoke(export, [site, "--interval", "40s"], catch_exceptions=False)
+
+
+def test_the_page_plots_each_device_against_its_own_limits(mixed):
+    routes = Routes(mixed.agent, mixed.settings)
+    assert routes.get("/api/fleet", {}).code == 200
+    for name, packs in (("bus-1", {"niosh", "own"}), ("kerb-1", {"who"})):
+        plots = json.loads(routes.get("/api/device", {"name": name}).body)["plots"]
+        assert {one["result"]["guideline"] for plot in plots for one in plot["limits"]} == packs
 
 
 def test_check_says_who_is_judged_by_what(mixed):
