@@ -6,7 +6,7 @@ import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import IO, Any
 
@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import COVERAGE, LENGTH, SERVICE, headers, off_duty, to_columns
@@ -39,16 +40,22 @@ class Selection(Struct, frozen=True):
     device: str | None
     since: float
     until: float
-    interval_s: float
+    # By device.
+    interval_s: Callable[[str], float]
 
     def holds(self, device: str | None, time: float) -> bool:
         return self.device in (None, device) and self.since <= time < self.until
 
 
 def write(
-    db: sqlite3.Connection, what: str, wanted: Selection, file: IO[str], decoder: Decoder
+    db: sqlite3.Connection,
+    what: str,
+    wanted: Selection,
+    file: IO[str],
+    decoder: Decoder,
+    asked: Iterable[Action] = (),
 ) -> None:
-    """The `decoder` knows where messages name a driver."""
+    """The `decoder` knows where messages name a driver. `asked` actions await the agent."""
     rows: Iterable[Sequence[Any]]
     header: Sequence[str]
     if what == "air":
@@ -63,6 +70,14 @@ def write(
             if wanted.holds(e.device, e.start)
         )
         columns = ["date", "end", "state", *header]
+    elif what == "actions":
+        actions = {action.id: action for action in (*asked, *queries.actions(db))}
+        rows = (
+            [_date(a.time), a.device, a.kind, " ".join(a.alerts), _date(a.until), a.user, a.reason]
+            for a in sorted(actions.values(), key=lambda action: action.time)
+            if wanted.holds(a.device, a.time)
+        )
+        columns = ["date", "device", "action", "alerts", "until", "user", "reason"]
     elif what == "predictions":
         header = [name for name in Prediction.__struct_fields__ if name != "time"]
         rows = (
@@ -102,7 +117,7 @@ def _air(db: sqlite3.Connection, wanted: Selection) -> Iterator[str]:
 def air_lines(
     names: tuple[str, ...],
     stretches: Iterable[tuple[str, Intervals]],
-    interval_s: float,
+    interval_of: Callable[[str], float],
     serials: Mapping[str, Mapping[str, Serials]],
     routes: Mapping[str, Changes],
     period: Span = (-math.inf, math.inf),
@@ -114,7 +129,7 @@ def air_lines(
     """
     routed = (ROUTE,) if any(routes.values()) else ()
     header_of = headers(names, RESERVED + routed)
-    nothing = to_columns(gaps(0, interval_s, 1, names), RESERVED + routed)
+    nothing = to_columns(gaps(0, 1, 1, names), RESERVED + routed)
     blanks = {header: _numbers(gap[None])[0] for header, gap in nothing.items()}
     numbered = [name for name in header_of if any(name in own for own in serials.values())]
     texts = [*(f"{name}_{SERIAL}" for name in numbered), *routed]
@@ -123,6 +138,7 @@ def air_lines(
     was_off: dict[str, float] = defaultdict(float)
     last_share: dict[str, float] = defaultdict(float)
     for device, whole in stretches:
+        interval_s = interval_of(device)
         service = _service(whole, was_off[device])
         off_share = regrid(service, interval_s).column(SERVICE).round(4)
         changed = np.diff(off_share, prepend=last_share[device]) != 0
