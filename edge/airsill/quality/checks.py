@@ -77,13 +77,25 @@ class PositionFilter(Struct):
             path = np.column_stack((self.fix or fixes[:, 0], fixes))
             seconds, north, east = abs(path[:, 1:] - path[:, :-1])
             # Degrees of longitude are never longer than those of latitude, so this misses nothing.
-            if ((north + east) * METRES_PER_DEGREE > FASTEST_M_S * seconds + GPS_SCATTER_M).any():
-                good[good] = [self._reaches(*fix) for fix in fixes.T.tolist()]
+            jumps = (north + east) * METRES_PER_DEGREE > FASTEST_M_S * seconds + GPS_SCATTER_M
+            if jumps.any():
+                good[good] = self._believed(fixes, np.flatnonzero(jumps).tolist())
             else:
                 self.fix, self.refused = tuple(fixes[:, -1].tolist()), 0
         if not good.all():
             bad = ~good & ~(np.isnan(lat) & np.isnan(lon))
             lat[bad] = lon[bad] = INVALID
+
+    def _believed(self, fixes: Floats, jumps: list[int]) -> Bools:
+        """Fixes need a look one by one only from a jump until one is believed again."""
+        believed, row = np.ones(fixes.shape[1], bool), 0
+        for jump in [*jumps, len(believed)]:
+            if jump > row:
+                self.fix, self.refused, row = tuple(fixes[:, jump - 1].tolist()), 0, jump
+            while row < len(believed) and (row == jump or (row > jump and not believed[row - 1])):
+                believed[row] = self._reaches(*fixes[:, row].tolist())
+                row += 1
+        return believed
 
     def _reaches(self, time: float, lat: float, lon: float) -> bool:
         then, from_lat, from_lon = self.fix or (time, lat, lon)
