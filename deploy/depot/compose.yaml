@@ -124,6 +124,8 @@ services:
     entrypoint: [sh, /etc/airsill/nightly.sh]
     environment:
       TZ: ${TIMEZONE:-UTC}
+      # The drivers' air waits in a temporary file, and /tmp is in memory.
+      TMPDIR: /var/lib/airsill
       FLEET_DAYS: ${FLEET_DAYS:-30}
       INFLUX_PASSWORD: ${INFLUX_READ_PASSWORD:?run ./setup.sh first}
       AIRSILL_INFLUX_PASSWORD: *upload-password

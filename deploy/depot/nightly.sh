@@ -3,13 +3,11 @@
 set -eu
 
 run() {
-  since=$(date -d "$FLEET_DAYS days ago 00:00" -Iseconds)
-  until=$(date -d "today 00:00" -Iseconds)
   set -- --out /var/lib/airsill/fleet --timezone "$TZ" --upload /etc/airsill/airsill.toml
   [ ! -e /inputs/roster.csv ] || set -- "$@" --roster /inputs/roster.csv
   [ ! -e /inputs/changes.csv ] || set -- "$@" --changes /inputs/changes.csv
   [ ! -e /inputs/gtfs.zip ] || set -- "$@" --gtfs /inputs/gtfs.zip
-  airsill fleet "http://grafana@influxdb:8086/airsill?since=$since&until=$until" "$@"
+  airsill fleet "http://grafana@influxdb:8086/airsill" --days "$FLEET_DAYS" "$@"
 }
 
 if [ "${1:-}" = once ]; then

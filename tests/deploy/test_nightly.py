@@ -55,7 +55,7 @@ def night(tmp_path_factory):
         moved["airsill fleet "] = "airsill fleet --jobs=1 "
         service = services["fleet"] | {"command": [*services["fleet"]["entrypoint"], "once"]}
         job = Service(folder / "job", service, folder / "airsill", "/etc/airsill/", moved)
-        environment = os.environ | job.environment
+        environment = os.environ | job.environment | {"TMPDIR": str(folder)}
         done = subprocess.run(job.command, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         yield influx, Path(job.folder), job.environment

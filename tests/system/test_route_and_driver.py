@@ -8,9 +8,14 @@ import pytest
 from click.testing import CliRunner
 
 from airsill.commands.export import KINDS, export
+from airsill.core.intervals import gaps
 from airsill.core.labels import text_at
 from airsill.core.readings import Message
+from airsill.engine.records import HistoryPiece
+from airsill.engine.status import GREEN
 from airsill.ingest.diagnose import TopicReport
+from airsill.storage.queries import read_labels
+from airsill.storage.store import Store
 from airsill.web import status_page
 from airsill_trainer import assess_fleet, average, read
 from airsill_trainer.datasets.options import FileOptions
@@ -159,3 +164,27 @@ def test_a_file_names_its_routes_and_drivers_in_any_row_and_header(tmp_path):
     assert [text_at(found.labels["route"], time) for time in times] == ["007", "", "12A"]
     assert [text_at(found.labels["driver"], time) for time in times] == ["Ann", "", "Bob"]
     assert (list(found.units), found.ignored) == (["co"], ())
+
+
+def test_a_vehicle_that_has_given_only_its_route_is_not_green_and_survives_a_restart(tmp_path):
+    computer = Computer(START)
+    for messages in ([{"route": "12"}], []):
+        box = Box(tmp_path, computer, 'clock = "system"')
+        box.after(1, *messages)
+        box.after(600)
+        assert [view.standing in GREEN for view in box.agent.status.devices] == [False]
+        box.stop()
+
+
+def test_stored_routes_are_those_of_the_last_piece_written_however_pieces_are_merged(tmp_path):
+    pick, store, expected = random.Random(0).randrange, Store(tmp_path, 10**8), {}
+    for number in range(200):
+        first, rows = max(0, 3 * number - pick(20)), 1 + pick(8)
+        routes = {START + 10.0 * (first + row): ["", "A", "B"][pick(3)] for row in range(rows)}
+        piece = gaps(START + 10.0 * first, 10.0, rows, ["co"])
+        store.add_history([HistoryPiece("bus", piece, {"route": list(routes.items())})])
+        store.commit()
+        expected |= routes
+    store.close()
+    found = read_labels(tmp_path, "bus")["route"]
+    assert {time: text_at(found, time) for time in expected} == expected
