@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy.stats import ttest_ind
 
 from airsill_trainer import assess_fleet
 from airsill_trainer.fleet.statistics import median_of_others
@@ -120,10 +121,19 @@ def test_new_filters_are_measured_against_the_rest_which_are_not_blamed(tmp_path
     rows = "".join(f"bus-{bus};08/03/2026;New filter\n" for bus in changed)
     (tmp_path / "work.csv").write_text(f"Vehicle;Date;What\n{rows}bus-77;13/03/2026;New filter\n")
     depot = replace(SMALL, buses=8, faults=[(bus, "new-filter", 6) for bus in changed])
-    found = assess_fleet(depot.frame(), changes=tmp_path / "work.csv")
+    frame = depot.frame()
+    found = assess_fleet(frame, changes=tmp_path / "work.csv")
     effects = found.changes.set_index("quantity")
     assert effects.loc["pm25", ["changed", "unchanged", "verdict"]].tolist() == [5, 3, "lower"]
-    assert -40 < effects.loc["pm25", "low"] < -30 < effects.loc["pm25", "high"] < -20
+    assert effects.loc["pm25", "percent"] == approx(-30, abs=5)
+    # Student's test of each bus's own step, leaving out the day of the work.
+    side = np.sign(frame["time"].dt.day - 8)
+    levels = np.log(frame["pm25 (ug/m3)"]).groupby([frame["device"], side]).mean().unstack()
+    steps = levels[1] - levels[-1]
+    interval = ttest_ind(steps[:5], steps[5:]).confidence_interval()
+    assert effects.loc["pm25", ["low", "high"]].tolist() == approx(
+        100 * np.expm1(interval), abs=0.5
+    )
     assert effects.loc["co", "verdict"] == "no clear change"
     assert not named(found)
     assert "no such vehicle" in found.notes.set_index("device").loc["bus-77", "note"]
