@@ -31,7 +31,7 @@ FORMULA, TAG = "=1+1", "<b>9</b>"
 def frame():
     frame = DEPOT.frame().replace({"device": {"bus-0": FORMULA}, "route": {"Line 2": TAG}})
     frame.loc[frame["device"] == "bus-3", ["lat", "lon"]] = np.nan
-    return frame
+    return pd.concat([frame, frame[["time"]][:5].assign(device="bus-8")])
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,7 @@ def test_json_and_csv_name_the_finding_and_a_name_stays_text(run):
 
 
 def test_rankings_are_the_means_of_the_readings_by_local_time(run, frame):
+    frame = frame[frame["device"] != "bus-8"]
     local = frame["time"].dt.tz_convert("Asia/Kolkata").dt
     frame = frame.assign(weekday=local.day_of_week + 1, hour=local.hour)
     for name, keys in {
@@ -74,8 +75,8 @@ def test_rankings_are_the_means_of_the_readings_by_local_time(run, frame):
 def test_the_report_opens_with_the_work_list_and_names_what_is_missing(run):
     page = run[0] / "report.html"
     words = text(page)
-    assert re.search(r"1 of 5 vehicles needs the workshop Work list .* =1\+1 Exhaust leak", words)
-    assert "bus-9 Exhaust, ventilation and filter It has no readings" in words
+    assert re.search(r"1 of 6 vehicles needs the workshop Work list .* =1\+1 Exhaust leak", words)
+    assert "bus-8 and bus-9 Exhaust, ventilation and filter It has no readings" in words
     assert "bus-3: It gives no positions" in words
     assert TAG in words
     assert TAG not in page.read_text()

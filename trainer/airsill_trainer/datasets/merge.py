@@ -165,6 +165,7 @@ def _recording(device: str, parts: list[Part], options: FileOptions, may_pool: b
         serials=_serials(parts),
         labels=_labels(parts),
         pooled=pooled,
+        blank=tuple(dict.fromkeys(name for part in parts for name in part.blank)),
     )
 
 

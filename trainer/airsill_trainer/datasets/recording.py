@@ -63,6 +63,8 @@ class Recording(Struct, frozen=True):
     labels: dict[str, Changes] = {}
     # Its rows are from several vehicles that have no names, so they are no series in time.
     pooled: bool = False
+    # Other devices of its sources, whose rows hold no value.
+    blank: tuple[str, ...] = ()
 
 
 class Measurement(Struct, frozen=True):
@@ -117,6 +119,7 @@ class Part(Struct, frozen=True):
     labels: dict[str, Changes] = {}
     # The quantities that `read` has calibrated.
     corrected: tuple[str, ...] = ()
+    blank: tuple[str, ...] = ()
 
     @property
     def stem(self) -> str:

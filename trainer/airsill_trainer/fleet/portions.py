@@ -205,7 +205,10 @@ def _stored_days(folder: Path, options: FileOptions, period: Span) -> list[Porti
 
 
 def _devices(source: Source, options: FileOptions) -> list[DeviceData]:
-    return [_whole(recording) for recording in _recordings(source, options)]
+    recordings = _recordings(source, options)
+    blank = {name: one.zone for one in recordings for name in one.blank}
+    empty = [DeviceData(name, zone, (), 0) for name, zone in blank.items()]
+    return [*map(_whole, recordings), *empty]
 
 
 def _recordings(source: Source, options: FileOptions) -> list[Recording]:

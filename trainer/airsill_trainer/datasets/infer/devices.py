@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import LENGTH
@@ -89,8 +89,15 @@ def infer_table(
     )
 
 
-def device_parts(source: str, inferred: InferredTable) -> Iterator[Part]:
-    """A part for each device that has a series."""
+def device_parts(source: str, inferred: InferredTable) -> list[Part]:
+    """A part for each device that has a series. Each names those that have none."""
+    parts = list(_parts(source, inferred))
+    read = {part.device for part in parts}
+    blank = tuple(device for device, _, _ in inferred.devices if device and device not in read)
+    return [structs.replace(part, blank=blank) for part in parts]
+
+
+def _parts(source: str, inferred: InferredTable) -> Iterator[Part]:
     for device, rows, spellings in inferred.devices:
         notes = inferred.notes + [respelling(name, device) for name in spellings]
         zone = inferred.timing.zone
