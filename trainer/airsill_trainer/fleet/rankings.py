@@ -41,7 +41,7 @@ def ranking(
             f"sum({name} * {name}_s) {sound} / sum({name}_s) {sound} AS {name}",
             f"coalesce(sum({name}_s) {sound}, 0) / count(*) / {SLOT_S} AS {name}_coverage",
         ]
-    table = db.sql(f"""
+    table: pd.DataFrame = db.sql(f"""
         SELECT {GROUPS[group]}, count(DISTINCT device) AS vehicles, count(DISTINCT day) AS days,
             count(*) * {SLOT_S / HOUR_S}::DOUBLE AS hours, {", ".join(figures)}
         FROM slots LEFT JOIN (

@@ -167,9 +167,7 @@ def _with_standing(
     standing[table.index.isin([one.device for one in unchecked])] = "partly checked"
     standing[table["days"].isna()] = "no data"
     standing[table.index.isin([one.device for one in findings])] = "repair"
-    counts = [
-        column for column in table if column in ("days", "hours") or column.endswith("_coverage")
-    ]
+    counts = ["days", "hours", *table.filter(like="_coverage").columns]
     table[counts] = table[counts].fillna(0)
     table.insert(0, "standing", standing)
     return table.astype({"days": int}).reset_index()

@@ -67,4 +67,5 @@ def _table(data: DeviceData, run: Intervals) -> pa.Table:
 def local_times(times: Floats, zone: tzinfo) -> Floats:
     hours, which = np.unique(times // HOUR_S * HOUR_S, return_inverse=True)
     offsets = [datetime.fromtimestamp(hour, zone).utcoffset() for hour in hours.tolist()]
-    return times + np.array([offset.total_seconds() if offset else 0 for offset in offsets])[which]
+    seconds: Floats = np.array([offset.total_seconds() if offset else 0 for offset in offsets])
+    return times + seconds.take(which)
