@@ -70,14 +70,21 @@ def _merged() -> str:
     """Where several files hold a vehicle's slot, such as its gases and its positions."""
     return f"""
         CREATE TABLE merged AS
+        WITH chosen AS NOT MATERIALIZED (
+            SELECT *, local::DATE AS day FROM read_parquet($files)
+            WHERE local >= $since AND local < $until AND device = coalesce($device, device)
+        ), repeated AS MATERIALIZED (
+            SELECT device, time FROM chosen GROUP BY ALL HAVING count(*) > 1
+        )
+        SELECT * FROM chosen ANTI JOIN repeated USING (device, time)
+        UNION ALL BY NAME
         SELECT device, time, min(local) AS local, min(local)::DATE AS day, max(route) AS route,
             bool_or(off_duty) AS off_duty,
             {_each("(sum(@ * @_s) / nullif(sum(@_s), 0))::FLOAT AS @")},
             {_each(f"least(sum(@_s), {SLOT_S})::FLOAT AS @_s")},
             {_each("bit_or(@_flags) AS @_flags")},
             {_each("avg(@)::FLOAT AS @", CONTEXT)}
-        FROM read_parquet($files)
-        WHERE local >= $since AND local < $until AND device = coalesce($device, device)
+        FROM chosen SEMI JOIN repeated USING (device, time)
         GROUP BY device, time
     """
 
