@@ -13,9 +13,9 @@ from airsill.outputs.influx import InfluxOutput
 from airsill.storage.codec import compress
 from airsill.storage.outbox import Batch
 from airsill.storage.schema import FIGURES
-from airsill_trainer.fleet.screening import KINDS
 from airsill_trainer.fleet.hotspots import hot_spots
 from airsill_trainer.fleet.review import Review
+from airsill_trainer.fleet.screening import KINDS
 
 MOST_SPOTS = 100
 SPOT_FIELDS = ("place", "quantity", "days", "median", "excess", "low", "high", "lat", "lon")
