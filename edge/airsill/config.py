@@ -3,19 +3,20 @@
 import os
 import re
 import tomllib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct, field
 
+from airsill import revisions
 from airsill.cabin.roster import Duty, read_roster, spans_by_vehicle
 from airsill.cabin.ventilation import Cabin
-from airsill.core.time import time_zone
+from airsill.core.time import parse_duration, time_zone
 from airsill.engine.engine import Archive, Engine, no_archive
 from airsill.errors import InputError, at, plainly
 from airsill.exposure.guidelines import load_limits, pack_names
@@ -27,6 +28,7 @@ from airsill.models.runner import ModelSlot
 from airsill.quality.calibration import Calibrations
 
 MAX_BYTES = 1_000_000
+S = TypeVar("S", bound="Settings")
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z", max_length=1000)]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 
@@ -131,6 +133,27 @@ class ModelConfig(SettingsTable, frozen=True, kw_only=True):
     devices: tuple[str, ...] = ()
 
 
+class Rollout(SettingsTable, frozen=True, kw_only=True):
+    repository: Annotated[str, Meta(pattern=r"^[\w/][^\x00-\x1f]*\Z")]
+    signers: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    branch: Annotated[str, Meta(pattern=r"^\w[\w./-]*\Z")] = "main"
+    key_file: Path | None = None
+    trial: str = "5min"
+
+    def __post_init__(self) -> None:
+        if re.match(r"https?://[^/]*@|\w+://[^/]*:[^/]*@", self.repository):
+            raise ValueError("repository holds a login, which would show in logs. Use key_file")
+        if not all(re.match(r"(sk-)?(ssh|ecdsa)-\S+ AAAA\S+", key) for key in self.signers):
+            raise ValueError('each of signers must be a public key, like "ssh-ed25519 AAAA..."')
+        with at("rollout.trial: "):
+            if not 1 <= self.trial_s <= 1800:
+                raise InputError(f'it is "{self.trial}". Use from 1s to 30min.')
+
+    @property
+    def trial_s(self) -> float:
+        return parse_duration(self.trial)
+
+
 class Settings(SettingsTable, frozen=True, kw_only=True):
     mqtt: Mqtt
     profile: Literal["bus", "roadside"] = "bus"
@@ -148,6 +171,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     influx: Influx | None = None
     notify: tuple[Notify, ...] = ()
     web: Web | None = None
+    rollout: Rollout | None = None
     home_assistant: HomeAssistant | None = None
     cabin: Cabin = field(default_factory=Cabin)
     models: tuple[ModelConfig, ...] = ()
@@ -196,34 +220,84 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
         )
 
 
+class RevisedSettings(Settings, frozen=True, kw_only=True):
+    """A vehicle's own settings under those of a `revision`. docs/rollout.md explains `retired`."""
+
+    revision: str
+    retired: tuple[str, ...] = ()
+
+
 def load(path: Path | str) -> Settings:
-    """Read and check a settings file. Its relative paths start at the file."""
+    """Read and check a settings file, and the fleet's revision that is in use with it."""
+    own = load_own(path)
+    return revised(own, revisions.read_record(own.state_dir).in_use) if own.rollout else own
+
+
+def load_own(path: Path | str) -> Settings:
+    """The file alone. Its relative paths start at the file."""
     path = Path(path)
     folder = path.resolve().parent
+    with _faults_of(path):
+        table = {"state_dir": "state"} | _expand(_read(path))
+        return _checked(_converted(table, Settings, lambda name: folder / Path(name).expanduser()))
 
-    def to_path(kind: type, value: Any) -> Path:
-        if not isinstance(value, str) or "\0" in value:
-            raise ValueError("Expected a path")
-        return folder / Path(value).expanduser()
 
+def revised(own: Settings, commit: str) -> Settings:
+    """With a revision that the vehicle has unpacked, or with none."""
+    return revised_from(own, revisions.folder_of(own.state_dir, commit)) if commit else own
+
+
+def revised_from(own: Settings, folder: Path) -> RevisedSettings:
+    """Each setting or table in the revision's file replaces the vehicle's."""
+    path = folder / revisions.SETTINGS
+    with _faults_of(path):
+        table = _read(path)
+        revisions.check_fleet_settings(table)
+        whole = _expand(table) | {"mqtt": {"url": own.mqtt.url}, "revision": folder.name}
+        fleet = _converted(whole, RevisedSettings, lambda name: revisions.inside(folder, name))
+        left = {name: getattr(own, name) for name in own.__struct_fields__ if name not in table}
+        return _checked(msgspec.structs.replace(fleet, **left))
+
+
+@contextmanager
+def _faults_of(path: Path) -> Iterator[None]:
+    with at(f"{path}: "):
+        try:
+            yield
+        except (ValueError, RuntimeError) as error:  # RuntimeError: deep nesting, an unknown ~user
+            problem = plainly(error)
+            raise InputError(f"{problem}. `airsill init` writes a commented sample.") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a settings file.")
-    try:
-        table = {"state_dir": "state"} | _expand(tomllib.loads(content.decode("utf-8-sig")))
-        settings = msgspec.convert(table, Settings, dec_hook=to_path)
-        if settings.guidelines:
-            load_limits(settings.guidelines, folder)
-            packs = (n if n in pack_names() else str(folder / n) for n in settings.guidelines)
-            settings = msgspec.structs.replace(settings, guidelines=tuple(packs))
-        settings.engine(limits=())
-        settings.decoder()
-    except (ValueError, RuntimeError) as error:  # RuntimeError: deep nesting, or an unknown ~user
-        problem = plainly(error)
-        raise InputError(f"{path}: {problem}. `airsill init` writes a commented sample.") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"it is over {MAX_BYTES:,} bytes, so it is not a settings file.")
+    return tomllib.loads(content.decode("utf-8-sig"))
+
+
+def _converted(table: dict[str, Any], kind: type[S], locate: Callable[[str], Path]) -> S:
+    """`locate` gives the path of every file that the settings name."""
+
+    def to_path(_: type, value: Any) -> Path:
+        if not isinstance(value, str) or "\0" in value:
+            raise ValueError("Expected a path")
+        return locate(value)
+
+    def packs(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name if name in pack_names() else str(locate(name)) for name in names)
+
+    settings = msgspec.convert(table, kind, dec_hook=to_path)
+    if settings.guidelines:
+        settings = msgspec.structs.replace(settings, guidelines=packs(settings.guidelines))
+        settings.limits()
+    return settings
+
+
+def _checked(settings: S) -> S:
+    settings.engine(limits=())
+    settings.decoder()
     return settings
 
 

@@ -14,6 +14,7 @@ from airsill.agent.bundles import Bundles
 from airsill.agent.calibrations import CalibrationFolder
 from airsill.agent.checkpoint import Checkpointer
 from airsill.agent.clock import System
+from airsill.agent.revision import Revision
 from airsill.agent.schedule import FLOOD, STEADY, TICK_S, Schedule
 from airsill.agent.status import AgentStatus, LinkStatus, in_order
 from airsill.config import Settings
@@ -80,6 +81,7 @@ class Agent:
         self._expecting = False
         self._limits = settings.limits()
         self._duties = settings.duties()
+        self._revision = Revision(settings)
         self._outputs = outputs_of(settings)
         self._standings = influx_states.StandingPoints()
         self._alert_states = influx_states.AlertStatePoints()
@@ -312,7 +314,16 @@ class Agent:
             systemd.notify("WATCHDOG=1")
             self._bundles.refresh()
             self._calibrations.refresh()
+            self._follow_rollout()
             self._reopen_if_possible()
+
+    def _follow_rollout(self) -> None:
+        self._revision.refresh()
+        if self._revision.superseded:
+            log.info("Stopping, to be started again on another revision.")
+            self.stop()
+        elif self._revision.status != self.status.rollout:
+            self._checkpoint()
 
     def _finish_deliveries(self) -> None:
         end = time.monotonic() + HOUSEKEEPING_S
@@ -351,6 +362,7 @@ class Agent:
             models=tuple(slot.status() for slot in self._bundles.slots),
             devices=tuple(self._checkpointer.pipeline.engine.status()),
             refusals=self._checkpointer.refusals.latest,
+            rollout=self._revision.status,
         )
         return status if status.broker.ok else status.outdated()
 

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from airsill.agent.clock import TimeSource
 from airsill.agent.refusals import Refusal
+from airsill.agent.revision import RolloutStatus
 from airsill.engine.status import DeviceStatus
 from airsill.errors import InputError
 from airsill.models.runner import ModelStatus
@@ -58,6 +59,7 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
     models: tuple[ModelStatus, ...]
     devices: tuple[DeviceStatus, ...]
     refusals: tuple[Refusal, ...] = ()
+    rollout: RolloutStatus = RolloutStatus()
 
     @property
     def crowded_out(self) -> Refusal | None:
@@ -65,9 +67,13 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
         recent = (one for one in self.refusals if one.time > self.time - RECENT_S)
         return next((one for one in recent if one.at_limit), None)
 
-    def health(self) -> dict[str, float]:
-        """The status as numbers."""
-        return {name: float(n) for name, n in self.ledger.items()} | {
+    def health(self) -> dict[str, float | str]:
+        """The status as numbers, and the rollout in words."""
+        return {
+            **{name: float(n) for name, n in self.ledger.items()},
+            "revision": self.rollout.revision,
+            "rollout": self.rollout.state,
+            "rollout_reason": self.rollout.reason,
             "uptime_s": float(round(self.time - self.started)),
             "broker_ok": float(self.broker.ok),
             "store_ok": float(self.store.ok),

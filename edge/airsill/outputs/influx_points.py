@@ -46,7 +46,7 @@ def chunks(records: Records, *, with_readings: bool) -> list[Chunk]:
     return [Chunk(INFLUX, priority, lines) for priority, lines in by_priority.items() if lines]
 
 
-def health(agent: str, figures: Mapping[str, float], time: float) -> Chunk:
+def health(agent: str, figures: Mapping[str, float | str], time: float) -> Chunk:
     return Chunk(INFLUX, FIGURES, line("health", {"device": agent}, figures, time))
 
 

@@ -72,7 +72,7 @@ class MqttPublisher:
         shown = self._shown.get(topic(episode.device, "alert", episode.rule))
         return bool(shown and shown.id == episode.id and shown.message != episode.message)
 
-    def health(self, figures: Mapping[str, float], time: float) -> None:
+    def health(self, figures: Mapping[str, float | str], time: float) -> None:
         payload = msgspec.json.encode({"time": time, **figures})
         self._subscriber.publish(topic(self._name, "health"), payload, qos=0)
 

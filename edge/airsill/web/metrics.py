@@ -17,6 +17,7 @@ HELP = {
     "start_time_seconds": "When the agent started.",
     "status_time_seconds": "When these figures were worked out.",
     "clock_confirmed": "1 once the agent trusts its clock.",
+    "rollout": "1 for the revision of the fleet's files that runs, and its rollout's state.",
     "link_up": "1 while the broker, the store or an output works.",
     "ledger_total": "Messages, points and notifications, by what became of them.",
     "refusal_time_seconds": "When a message was last not used, for each of the latest reasons.",
@@ -63,7 +64,8 @@ def _agent(status: AgentStatus, working: bool) -> Iterator[Sample]:
     yield "healthy", {}, not faults(status, working)
     yield "start_time_seconds", {}, round(status.started)
     yield "status_time_seconds", {}, status.time
-    yield "clock_confirmed", {}, status.health()["clock_ok"]
+    yield "clock_confirmed", {}, status.health()["clock_ok"] == 1
+    yield "rollout", {"revision": status.rollout.revision, "state": status.rollout.state}, 1
     links = {"broker": status.broker, "store": status.store} | {o.name: o for o in status.outputs}
     for name, link in links.items():
         yield "link_up", {"link": name}, link.ok
