@@ -4,6 +4,7 @@ set -euo pipefail
 umask 022
 clone=$(dirname "$(readlink -f "$0")")/..
 root='' config='' environment='' credential='' network=''
+previous='' state='' copied=''
 
 usage() {
   cat <<'END'
@@ -24,9 +25,15 @@ fail() {
   exit 2
 }
 
-# A command that changes the running system.
+# A command that changes the running system. With --root, a test may name a stand-in to give it to.
 system() {
-  if [[ $root ]]; then echo "Left out with --root: $*"; else "$@"; fi
+  if [[ -z $root ]]; then
+    "$@"
+  elif [[ ${AIRSILL_SYSTEM:-} ]]; then
+    "$AIRSILL_SYSTEM" "$@"
+  else
+    echo "Left out with --root: $*"
+  fi
 }
 
 read_options() {
@@ -76,7 +83,7 @@ check_computer() {
 }
 
 install_packages() {
-  local packages=(python3-venv mosquitto mosquitto-clients)
+  local packages=(python3-venv mosquitto mosquitto-clients git openssh-client)
   if [[ $(dpkg-query -Wf '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u) != installed ]]; then
     system apt-get update -qq
     system env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}"
@@ -125,7 +132,7 @@ add_credential() {
 
 # The new release must accept the new settings before either replaces anything.
 install_settings() {
-  local toml=$etc/airsill.toml env=$etc/airsill.env
+  local toml=$etc/airsill.toml env=$etc/airsill.env understood
   [[ $environment || -e $env ]] || environment=$clone/deploy/vehicle/airsill.env
   rm -f "$toml.new" "$env.new"
   if [[ $config ]]; then
@@ -140,11 +147,12 @@ install_settings() {
   fi
   install -m 600 -- "${environment:-$env}" "$env.new"
   if [[ $credential ]]; then add_credential "$env.new"; fi
-  if ! AIRSILL_ROOT=$root AIRSILL_RELEASE=$release AIRSILL_ENV_FILE=$env.new \
-    bash "$clone/deploy/vehicle/airsill" check "$toml.new" >/dev/null; then
+  if ! understood=$(AIRSILL_ROOT=$root AIRSILL_RELEASE=$release AIRSILL_ENV_FILE=$env.new \
+    bash "$clone/deploy/vehicle/airsill" check "$toml.new"); then
     rm "$toml.new" "$env.new"
     fail "The settings in ${config:-$toml} were refused. What was installed is unchanged."
   fi
+  state=$(sed -n 's/^  state in //p' <<<"$understood")
   grep -q '^[^#]*AIRSILL_MQTT_PASSWORD' "$toml.new" ||
     echo "Warning: this computer's broker needs a login. See [mqtt] in deploy/vehicle/fleet.toml." >&2
   replace "$toml"
@@ -161,7 +169,7 @@ replace() {
 install_files() {
   local vehicle=$clone/deploy/vehicle units=$root/etc/systemd/system
   install -Dm 755 -t "$root/usr/local/bin" "$vehicle/airsill"
-  install -Dm 644 -t "$units" "$vehicle"/*.service
+  install -Dm 644 -t "$units" "$vehicle"/*.service "$vehicle"/*.timer
   install -Dm 644 -t "$units/airsill-.service.d" "$vehicle/airsill-.service.d/common.conf"
   install -Dm 644 "$vehicle/sysusers.conf" "$root/etc/sysusers.d/airsill.conf"
   # The default state_dir is "state", beside the settings.
@@ -193,27 +201,120 @@ install_broker_unit() {
   } | install -Dm 644 /dev/stdin "$root/usr/local/lib/systemd/system/mosquitto.service"
 }
 
-# Point `current` at the release in one step, and keep only the release before it.
-switch_release() {
-  local folder before
-  before=$(readlink -f "$opt/current")
-  [[ $before -ef $release ]] && return
-  ln -sfn "releases/${release##*/}" "$opt/next"
-  mv -T "$opt/next" "$opt/current"
-  for folder in "$opt"/releases/*; do
-    [[ $folder -ef $release || $folder -ef $before ]] || rm -rf "$folder"
+# What an installation replaces, apart from the release and the store. Paths start at the root.
+replaced_files() {
+  local pattern
+  for pattern in 'etc/airsill/airsill.toml' 'etc/airsill/airsill.env' 'usr/local/bin/airsill' \
+    'etc/systemd/system/airsill-'{agent.service,bridge@.service,rollout.service,rollout.timer} \
+    'etc/systemd/system/airsill-.service.d/common.conf' 'etc/mosquitto/conf.d/[123]0-airsill-*.conf'; do
+    (cd "$root/" && compgen -G "$pattern") || true
   done
 }
 
-start_services() {
+remember_installation() {
+  previous=$(readlink -e "$opt/current") || return 0
+  install -m 600 /dev/null "$opt/previous.tar"
+  replaced_files | tar --create --file "$opt/previous.tar" --directory "$root/" --files-from -
+}
+
+# In one step.
+point_at() {
+  ln -sfn "releases/${1##*/}" "$opt/next"
+  mv -T "$opt/next" "$opt/current"
+  sync --file-system "$opt"
+}
+
+# A release cannot open a store that a later one has brought to a newer format.
+is_store_older() {
+  "$release/bin/python" -P - "$state" 2>/dev/null <<'END'
+import sys
+from pathlib import Path
+from airsill.storage import schema
+
+with schema.reading(Path(sys.argv[1])) as db:
+    sys.exit(schema.pragma(db, "user_version") >= schema.FORMAT)
+END
+}
+
+copy_store() {
+  [[ $previous && -e $state/airsill.db ]] && is_store_older || return 0
+  echo "Copying the store, which the new release will convert."
+  system systemctl stop airsill-agent
+  rm -rf "$state/before-upgrade"
+  mkdir "$state/before-upgrade"
+  if ! cp -p "$state"/airsill.db* "$state/before-upgrade"; then
+    rm -rf "$state/before-upgrade"
+    return 1
+  fi
+  sync --file-system "$state"
+  copied=yes
+}
+
+restore_store() {
+  [[ $copied ]] || return 0
+  rm -rf "$state/failed-upgrade"
+  mkdir "$state/failed-upgrade"
+  mv "$state"/airsill.db* "$state/failed-upgrade"
+  mv "$state/before-upgrade"/* "$state"
+  rmdir "$state/before-upgrade"
+  echo "The store is as it was. What the new release made of it is in $state/failed-upgrade." >&2
+}
+
+# Ends the installer with the message $*.
+go_back() {
+  [[ $previous ]] || fail "$@"
+  system systemctl stop airsill-agent
+  system systemctl disable --quiet airsill-rollout.timer || true
+  restore_store
+  replaced_files | (cd "$root/" && xargs rm -f)
+  tar --extract --preserve-permissions --file "$opt/previous.tar" --directory "$root/"
+  point_at "$previous"
+  system systemctl daemon-reload
+  if [[ -e $root/etc/systemd/system/airsill-rollout.timer ]]; then start_timer; fi
+  system systemctl restart mosquitto airsill-agent ||
+    fail "$* What was installed before is back, but does not start either."
+  fail "$* What was installed before is running again."
+}
+
+start_timer() {
+  system systemctl enable --quiet airsill-rollout.timer
+  system systemctl restart airsill-rollout.timer
+}
+
+# An agent that has reported ready may still fail on its first readings.
+start_agent() {
+  local run
+  system systemctl restart airsill-agent || return
+  run=$(system systemctl show --value --property InvocationID airsill-agent)
+  echo "Watching the agent for 20 s."
+  system sleep 20
+  system systemctl is-active --quiet airsill-agent &&
+    [[ $run == "$(system systemctl show --value --property InvocationID airsill-agent)" ]]
+}
+
+start_release() {
   system systemd-sysusers airsill.conf
   system systemctl daemon-reload
   system systemctl enable --quiet mosquitto airsill-agent
+  # A revision on trial must not be blamed for the restarts.
+  system systemctl stop airsill-rollout.timer airsill-rollout.service
+  copy_store || go_back "There is no room for a copy of the store in $state. Free some."
+  point_at "$release"
   system systemctl restart mosquitto ||
-    fail "Mosquitto did not start. Look in $broker/conf.d for another listener or password_file."
-  system systemctl restart airsill-agent ||
-    fail "The agent did not start. See: sudo journalctl -u airsill-agent"
+    go_back "Mosquitto did not start. Look in $broker/conf.d for another listener or password_file."
+  start_agent || go_back "The agent did not start. See \`sudo journalctl -u airsill-agent\`."
   system systemctl try-restart 'airsill-bridge@*'
+  start_timer
+}
+
+# After an upgrade, keep only the release before this one.
+clear_up() {
+  local folder
+  if [[ $copied ]]; then rm -rf "$state/before-upgrade"; fi
+  [[ $previous -ef $release ]] && return
+  for folder in "$opt"/releases/*; do
+    [[ $folder -ef $release || $folder -ef $previous ]] || rm -rf "$folder"
+  done
 }
 
 read_options "$@"
@@ -226,11 +327,12 @@ flock --nonblock 9 || fail "Another installation is running. Wait for it to end.
 install_packages
 build_release
 make_login
+trap 'rm -f "$opt/previous.tar"' EXIT
+remember_installation
 install_settings
 install_files
 configure_broker
 install_broker_unit
-switch_release
-sync --file-system "$opt"
-start_services
+start_release
+clear_up
 echo "Airsill is installed. Next: sudo airsill status $etc/airsill.toml"

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from airsill.errors import InputError
 
-FOLDER, RECORD, SETTINGS = "rollout", "record.json", "fleet.toml"
+FOLDER, RECORD, SETTINGS = "rollout", "record.json", "settings.toml"
 # They say who the vehicle is, where its data and secrets go, and whom it trusts.
 OWN_SETTINGS = frozenset(
     {"device", "clock", "state_dir", "state_max_mb", "mqtt", "influx", "notify", "web", "rollout"}

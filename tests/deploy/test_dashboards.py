@@ -261,6 +261,8 @@ def test_health_shows_the_dead_sensor_the_agent_and_the_models(ask, depot):
     assert coverage["co2"]["coverage"] == pytest.approx(1.5 / 8, abs=0.005)
     [agent] = ask("health", "Agents", device=None)
     assert (agent["received"], agent["rejected"], agent["broker"]) == (depot.received, 0, 1)
+    [rollout] = ask("health", "Revisions", device=None)
+    assert (rollout["rollout"], rollout["revision"], rollout["reason"]) == ("off", "", "")
     assert {r["model"]: r["kind"] for r in ask("health", "Models", device=None)} == {
         kind: kind for kind in MODELS
     }

@@ -5,15 +5,15 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from installed import installed_agent, installed_broker, run
 from local_depot import Database, Proxy
-from servers import Process, free_port, program, until
+from servers import free_port, program, until
 
 FLEET = "deploy/vehicle/fleet.toml"
 # With the lines that 0.2.0's depot gave a vehicle, and no line break at the end.
@@ -21,12 +21,6 @@ SECRETS = """AIRSILL_INFLUX_URL=http://127.0.0.1:8086
 AIRSILL_INFLUX_PASSWORD=shared
 NOTE=it's $(a) `b` #c
 AIRSILL_DEVICE="bus 7\""""
-
-
-def run(*command, status=0, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
 
 
 @pytest.fixture
@@ -37,30 +31,6 @@ def clone(deploy, tmp_path):
     for name in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
         shutil.copy(deploy.parent / name, clone)
     return clone
-
-
-def installed_agent(root, folder):
-    """The unit's own command, with a socket in the place of systemd's."""
-    unit = (root / "etc/systemd/system/airsill-agent.service").read_text()
-    binary, *arguments = re.search("ExecStart=(.*)", unit)[1].replace("/opt", f"{root}/opt").split()
-    assert os.access(binary, os.X_OK)
-    agent = Process(folder)
-    agent.command = [
-        root / "usr/local/bin/airsill",
-        *(re.sub("^/", f"{root}/", a) for a in arguments),
-    ]
-    agent.environment = {"NOTIFY_SOCKET": "notify"}
-    agent.ready = lambda: "Subscribed" in agent.log
-    return agent
-
-
-def installed_broker(root, folder, on_loopback):
-    broker = Process(folder)
-    broker.port, broker.command = free_port(), [program("mosquitto"), "-c", "mosquitto.conf"]
-    text = "".join(path.read_text() for path in sorted(root.glob("etc/mosquitto/conf.d/*")))
-    text = on_loopback(text, broker.port).replace("/etc/", f"{root}/etc/")
-    (folder / "mosquitto.conf").write_text(f"user root\n{text}")
-    return broker
 
 
 def monitor(root, folder, url, influx, start):
@@ -89,6 +59,8 @@ def check_first_install(root, clone):
     assert set(frozen.split()) <= set((clone / "constraints.txt").read_text().split())
     assert "onnxruntime" in frozen
     assert "pandas" not in frozen
+    pull = root / "usr/local/bin/airsill", "rollout", "pull", root / "etc/airsill/airsill.toml"
+    assert "has no [rollout] table" in run(*pull, status=2).stderr
 
 
 @pytest.fixture
@@ -180,15 +152,18 @@ def check_start_without_a_network(root):
 
 def check_units(root):
     analyze = [program("systemd-analyze"), "--root", root]
-    units = ["airsill-agent.service", "airsill-bridge@grimm.service"]
-    assert not run(*analyze, "verify", "--recursive-errors=no", *units).stderr
+    units = ["airsill-agent.service", "airsill-bridge@grimm.service", "airsill-rollout.service"]
+    (root / "bin").mkdir()
+    (root / "bin/sh").touch(0o755)
+    timer = "airsill-rollout.timer"
+    assert not run(*analyze, "verify", "--recursive-errors=no", *units, timer).stderr
     for unit in units:
         # systemd's exposure score, in tenths. A unit with no hardening has 96.
         report = run(*analyze, "security", "--offline=true", "--threshold=25", "--json=short", unit)
         met = {item["json_field"]: item["set"] for item in json.loads(report.stdout)}
         assert met["UserOrDynamicUser"]
-        assert not met["ProtectClock"]
-        assert met["SystemCallFilter_clock"] == ("bridge" in unit)
+        assert met["ProtectClock"] == ("rollout" in unit)
+        assert met["SystemCallFilter_clock"] == ("agent" not in unit)
     common = root / "etc/systemd/system/airsill-.service.d/common.conf"
     common.write_text(common.read_text() + "ProtectSystm=strict\n")
     assert (

@@ -430,6 +430,27 @@ def model_health() -> list[Json]:
     return [latest, error]
 
 
+def revisions() -> Json:
+    states = p.words(current="green", trial="blue", refused="red", waiting=GREY, off=GREY)
+    return p.table(
+        "Revisions",
+        "The commit of the fleet's files that each agent ran at its last report. Compare it with "
+        "`git log`.",
+        'SELECT last("rollout") AS "rollout", "revision", "rollout_reason" AS "reason" '
+        f'FROM "health" WHERE {DEVICE} AND {RECENT} GROUP BY "device"',
+        columns={
+            "device": LINK | NARROW,
+            "revision": NARROW,
+            "rollout": p.cell({"mappings": states}) | NARROW,
+            "Time": AGO | NARROW | {"displayName": "reported"},
+            "reason": {},
+        },
+        sort="revision",
+        empty="No agent has reported a revision within the look-back",
+        width=24,
+    )
+
+
 def health() -> Json:
     agents = p.table(
         "Agents",
@@ -469,7 +490,7 @@ def health() -> Json:
         empty="Unknown: nothing was measured",
         width=8,
     )
-    panels = [agents, coverage, notices(DEVICE, width=16), *model_health()]
+    panels = [agents, coverage, notices(DEVICE, width=16), *model_health(), revisions()]
     variables = [LOOK_BACK, p.variable("device", DEVICES, every=True)]
     return p.dashboard("health", "Model and sensor health", ("now-24h", "now"), variables, panels)
 

@@ -18,6 +18,9 @@ class RolloutStatus(Struct, frozen=True):
     state: RolloutState = "off"
     reason: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.revision or 'none'}, {self.state}. {self.reason}".strip()
+
 
 class Revision:
     """An agent runs one revision. Once it is `superseded`, the agent stops and is started again."""

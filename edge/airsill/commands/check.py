@@ -23,15 +23,22 @@ if TYPE_CHECKING:
     help="How long to listen.",
 )
 @click.option("--topic", default="#", show_default=True, help="Listen only to these topics.")
+@click.option(
+    "--revision",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder of the fleet's files, in place of the revision in use.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def check(config: Path, listen: bool, seconds: int, topic: str, as_json: bool) -> None:
+def check(
+    config: Path, listen: bool, seconds: int, topic: str, revision: Path | None, as_json: bool
+) -> None:
     """Check the settings in CONFIG and say what they mean. It is safe beside a running agent."""
     import msgspec
 
-    from airsill.config import load
+    from airsill.config import load, load_own, revised_from
     from airsill.errors import at
 
-    settings = load(config)
+    settings = revised_from(load_own(config), revision.absolute()) if revision else load(config)
     with at(f"{config}: "):
         decoder = settings.decoder()
         understood = _understood(settings, decoder)
@@ -62,6 +69,7 @@ def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]
             f"profile {settings.profile}, intervals of {format_duration(settings.interval_s)}, "
             f"time zone {settings.timezone}" + "".join(f", shift {shift}" for shift in shifts),
             f"state in {settings.state_dir}",
+            *_revision(settings),
             *_roster(settings),
         ],
         "connections": _connections(settings),
@@ -70,6 +78,15 @@ def _understood(settings: "Settings", decoder: "Decoder") -> dict[str, list[str]
         "models": _models(settings),
         "calibrations": _calibrations(settings),
     }
+
+
+def _revision(settings: "Settings") -> list[str]:
+    from airsill.config import RevisedSettings
+    from airsill.revisions import SHORT
+
+    if not isinstance(settings, RevisedSettings):
+        return []
+    return [f"revision {settings.revision[:SHORT]}, whose settings replace those of this file"]
 
 
 def _roster(settings: "Settings") -> list[str]:
@@ -99,6 +116,8 @@ def _connections(settings: "Settings") -> list[str]:
         lines.append(f"InfluxDB {database.origin}, into {database.database or database.bucket}")
     for index, target in enumerate(settings.notify):
         lines.append(f"notify[{index}] from severity {target.severity}")
+    if source := settings.rollout:
+        lines.append(f"rollout from {source.repository}, branch {source.branch}")
     if settings.web:
         lines.append(f"status page on {settings.web.listen}")
     return lines

@@ -50,8 +50,8 @@ def _summary(found: "StoredStatus") -> Iterator[tuple[str, str]]:
     fine = "ok" if found.live else "was ok"
     for label, link in links + [("Output", link) for link in status.outputs]:
         yield label, f"{link.name}: {fine if link.ok else link.error or 'not connected'}"
-    if (rollout := status.rollout).state != "off":
-        yield "Revision", f"{rollout.revision or 'none'}, {rollout.state}. {rollout.reason}".strip()
+    if status.rollout.state != "off":
+        yield "Revision", str(status.rollout)
     if status.damage:
         yield "Damage", status.damage
     for model in status.models:

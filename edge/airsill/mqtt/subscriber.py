@@ -33,6 +33,8 @@ MAX_DRAIN_S = 60.0
 # After a longer absence, the time at which a queued message arrives says nothing of its age.
 MAX_AWAY_S = 60.0
 NO_RETAIN = "Retain not supported"
+# Starts the error about subscriptions.
+REFUSES = "The broker refuses"
 # Unsubscribing from this changes nothing, but the answer follows all that was sent before it.
 BARRIER = f"{PACE_ASK}/barrier"
 
@@ -286,7 +288,7 @@ class Subscriber:
     ) -> None:
         pairs = zip(self._topics, reasons, strict=False)
         if refused := [topic for topic, reason in pairs if reason.is_failure]:
-            self._complain(f"The broker refuses {', '.join(refused)}. Check its access rules.")
+            self._complain(f"{REFUSES} {', '.join(refused)}. Check its access rules.")
         else:
             log.info("Subscribed to %s at %s.", ", ".join(self._topics), self._broker.url)
         self._on_barrier()

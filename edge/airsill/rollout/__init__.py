@@ -1,0 +1,1 @@
+"""Rollout by pull: a revision of the fleet's files is fetched, checked, tried and kept."""
