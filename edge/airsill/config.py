@@ -19,6 +19,7 @@ from airsill.cabin.ventilation import Cabin
 from airsill.core.time import parse_duration, time_zone
 from airsill.engine.engine import Archive, Engine, no_archive
 from airsill.errors import InputError, at, plainly
+from airsill.exposure.groups import EVERY_DEVICE, DeviceGroup
 from airsill.exposure.guidelines import load_limits, pack_names
 from airsill.exposure.limits import Limit, Severity
 from airsill.exposure.options import PROFILES, parse_interval
@@ -28,6 +29,8 @@ from airsill.models.runner import ModelSlot
 from airsill.quality.calibration import Calibrations
 
 MAX_BYTES = 1_000_000
+# Gives the path of a file that the settings name.
+Locate = Callable[[str], Path]
 S = TypeVar("S", bound="Settings")
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]*\Z", max_length=1000)]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
@@ -154,6 +157,13 @@ class Rollout(SettingsTable, frozen=True, kw_only=True):
         return parse_duration(self.trial)
 
 
+class Devices(SettingsTable, frozen=True, kw_only=True):
+    names: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    profile: Literal["bus", "roadside"] | None = None
+    interval: str | None = None
+    guidelines: tuple[str, ...] | None = None
+
+
 class Settings(SettingsTable, frozen=True, kw_only=True):
     mqtt: Mqtt
     profile: Literal["bus", "roadside"] = "bus"
@@ -174,6 +184,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     rollout: Rollout | None = None
     home_assistant: HomeAssistant | None = None
     cabin: Cabin = field(default_factory=Cabin)
+    devices: tuple[Devices, ...] = ()
     models: tuple[ModelConfig, ...] = ()
     sensors: tuple[SensorConfig, ...] = ()
 
@@ -189,6 +200,18 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
         names = PROFILES[self.profile].guidelines if self.guidelines is None else self.guidelines
         return load_limits(names, Path())
 
+    def groups(self) -> tuple[DeviceGroup, ...]:
+        """Each [[devices]] table, then all other devices. Packs of one's own are read in."""
+        return tuple(map(self._group, (*self.devices, Devices(names=EVERY_DEVICE))))
+
+    def _group(self, table: Devices) -> DeviceGroup:
+        """The settings at the top are for their own profile, and would not suit the other."""
+        profile = table.profile or self.profile
+        above = self if profile == self.profile else table
+        packs = above.guidelines if table.guidelines is None else table.guidelines
+        guidelines = None if packs is None else _with_own_limits(packs)
+        return DeviceGroup(table.names, profile, guidelines, table.interval or above.interval)
+
     def decoder(self) -> Decoder:
         return Decoder(self.sensors, self.zone, self.device)
 
@@ -203,12 +226,14 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
         duties: Sequence[Duty] = (),
         archive: Archive = no_archive,
         calibrations: Calibrations | None = None,
+        groups: Sequence[DeviceGroup] | None = None,
     ) -> Engine:
         """What comes from other files is passed in, as they may change while the agent runs."""
         return Engine(
             self.profile,
             guidelines=limits,
             interval=self.interval,
+            groups=(self.groups() if groups is None else groups)[:-1],
             timezone=self.timezone,
             shift=self.shift,
             brief_scala=self.brief_scala,
@@ -277,28 +302,41 @@ def _read(path: Path) -> dict[str, Any]:
     return tomllib.loads(content.decode("utf-8-sig"))
 
 
-def _converted(table: dict[str, Any], kind: type[S], locate: Callable[[str], Path]) -> S:
-    """`locate` gives the path of every file that the settings name."""
-
+def _converted(table: dict[str, Any], kind: type[S], locate: Locate) -> S:
     def to_path(_: type, value: Any) -> Path:
         if not isinstance(value, str) or "\0" in value:
             raise ValueError("Expected a path")
         return locate(value)
 
-    def packs(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name if name in pack_names() else str(locate(name)) for name in names)
-
     settings = msgspec.convert(table, kind, dec_hook=to_path)
-    if settings.guidelines:
-        settings = msgspec.structs.replace(settings, guidelines=packs(settings.guidelines))
-        settings.limits()
-    return settings
+    packs = _packs_at(locate, settings.guidelines)
+    devices = tuple(_located(one, index, locate) for index, one in enumerate(settings.devices))
+    return msgspec.structs.replace(settings, guidelines=packs, devices=devices)
 
 
 def _checked(settings: S) -> S:
     settings.engine(limits=())
     settings.decoder()
     return settings
+
+
+def _located(table: Devices, index: int, locate: Locate) -> Devices:
+    with at(f"devices[{index}]: "):
+        if table.interval:
+            parse_interval(table.interval)
+        return msgspec.structs.replace(table, guidelines=_packs_at(locate, table.guidelines))
+
+
+def _packs_at(locate: Locate, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Checked, and with the whole path of each file."""
+    packs = names and tuple(name if name in pack_names() else str(locate(name)) for name in names)
+    load_limits(packs or (), Path())
+    return packs
+
+
+def _with_own_limits(packs: Sequence[str]) -> tuple[str | Limit, ...]:
+    built_in = [name for name in packs if name in pack_names()]
+    return (*built_in, *load_limits((name for name in packs if name not in built_in), Path()))
 
 
 def _secret_in(file: Path) -> str:

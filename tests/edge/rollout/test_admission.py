@@ -101,6 +101,7 @@ def test_a_revision_names_its_own_files_and_leaves_the_rest_alone(revise, tmp_pa
         ('sensors = [{ topic = "a", device = "${A_SECRET}" }]', "reads ..A_SECRET"),
         ('sensors = [{ topic = "a", device = "\\u0024{A_SECRET}" }]', "reads ..A_SECRET"),
         ('guidelines = ["../own.toml"]', "outside the revision"),
+        ('devices = [{ names = ["a"], guidelines = ["../own.toml"] }]', "outside the revision"),
         ('roster = "/roster.csv"', "outside the revision"),
         ('calibrations = "~/calibrations"', "outside the revision"),
         ('models = [{ path = "models/../../state" }]', "outside the revision"),
