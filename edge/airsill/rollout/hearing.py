@@ -4,6 +4,7 @@ The last messages of each topic in the journal go through an engine, once under 
 settings. So the answer is the same on a parked bus, and a sensor that was dead is not missed.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -14,12 +15,14 @@ from msgspec import structs
 
 from airsill.config import RevisedSettings, Settings
 from airsill.core.intervals import SATURATED, TOO_LOW
-from airsill.core.quantities import OUTDOOR, QUANTITIES, sensor_column
+from airsill.core.quantities import OUTDOOR, QUANTITIES, quantity, sensor_column
 from airsill.core.readings import INVALID, Message, Reading
 from airsill.core.time import DAY_S, HOUR_S
 from airsill.engine.records import HistoryPiece
-from airsill.errors import DeviceError, InputError, PayloadError
+from airsill.errors import DeviceError, InputError, PayloadError, Unavailable
 from airsill.ingest.topics import covers
+from airsill.quality.calibration import Calibrations
+from airsill.quality.calibration_files import read_calibrations
 from airsill.storage import queries, schema
 
 # Back from the newest message. A tracker may have talked all weekend while the sensors were off.
@@ -34,7 +37,10 @@ Signal = tuple[str, str]
 
 
 def check_hearing(before: Settings, after: RevisedSettings) -> None:
-    messages = last_messages(after.state_dir)
+    try:
+        messages = last_messages(after.state_dir)
+    except InputError as error:
+        raise Unavailable(str(error)) from None
     try:
         expected = heard(before, messages)
     except DeviceError:
@@ -48,15 +54,13 @@ def check_hearing(before: Settings, after: RevisedSettings) -> None:
         some = ", ".join(f"{name} on {topic}" for topic, name in lost[:NAMED])
         more = f" and {len(lost) - NAMED} more" if len(lost) > NAMED else ""
         raise InputError(
-            f"Under it, the agent no longer hears {some}{more}. Mend its [[sensors]] tables, "
-            "or list the quantity or the topic in `retired`."
+            f"Under it, the agent no longer hears {some}{more}. Mend its [[sensors]] or its "
+            "calibrations, or list the quantity or the topic in `retired`."
         )
 
 
 def last_messages(state_dir: Path) -> list[Message]:
     """Of each topic, oldest first."""
-    if not (state_dir / schema.FILE).exists():
-        return []
     topics: dict[str, list[Message]] = {}
     newest = 0.0
     with schema.reading(state_dir) as db:
@@ -75,7 +79,8 @@ def heard(settings: Settings, messages: Sequence[Message]) -> set[Signal]:
     """The known quantities that each topic gives usable readings of."""
     decoder = settings.decoder()
     # One interval for both, so that a change of it is not taken for a change in hearing.
-    engine = structs.replace(settings, interval=INTERVAL).engine(limits=())
+    alike = structs.replace(settings, interval=INTERVAL, devices=())
+    engine = alike.engine(limits=(), calibrations=_calibrations(settings))
     sent: list[tuple[str, Reading]] = []
     for message in messages:
         with suppress(PayloadError):
@@ -93,6 +98,14 @@ def heard(settings: Settings, messages: Sequence[Message]) -> set[Signal]:
     }
 
 
+def _calibrations(settings: Settings) -> Calibrations:
+    """Those of a revision have been opened before. A vehicle's own may be broken."""
+    with suppress(InputError):
+        if settings.calibrations:
+            return Calibrations(read_calibrations(settings.calibrations))
+    return Calibrations()
+
+
 def _warm(reading: Reading) -> Reading:
     """The usual warm-up can outlast these messages, though it costs a working day little."""
     if not 0 < reading.spec.warm_up_s <= USUAL_WARM_UP_S:
@@ -105,7 +118,9 @@ def _usable(history: Iterable[HistoryPiece]) -> dict[tuple[str, str], bool]:
     usable: dict[tuple[str, str], bool] = defaultdict(bool)
     for piece in history:
         part = piece.intervals
-        good = (part.coverage > 0) & (part.flags & (SATURATED | TOO_LOW) == 0)
+        # A calibration that goes too low leaves the lowest possible value.
+        floors = [q.low if q.pollutant else -math.inf for q in map(quantity, part.names)]
+        good = (part.peak > floors) & (part.flags & (SATURATED | TOO_LOW) == 0)
         for name, is_good in zip(part.names, good.any(axis=0).tolist(), strict=True):
             usable[piece.device, name] |= is_good
     return dict(usable)

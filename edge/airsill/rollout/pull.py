@@ -61,13 +61,13 @@ class Puller:
     def pull(self) -> Record:
         with _alone(self._state_dir):
             self._record = read_record(self._state_dir)
-            if not self._record.trial:
-                try:
+            try:
+                if not self._record.trial:
                     self._take_newest()
-                except Unavailable as error:
-                    self._save(replace(self._record, obstacle=_brief(error)))
-            if trial := self._record.trial:
-                self._judge(trial)
+                if trial := self._record.trial:
+                    self._judge(trial)
+            except Unavailable as error:
+                self._save(replace(self._record, obstacle=_brief(error)))
         return self._record
 
     def _take_newest(self) -> None:

@@ -11,6 +11,7 @@ from airsill.rollout.hearing import check_hearing
 from airsill.storage.store import Store
 
 FRIDAY, MONDAY = 1_800_000_000, 1_800_000_000 + 60 * 3600
+LOW = 'quantity = "pm25"\ndevice = "bus"\ncalibrated = 2020-01-01\ngain = 1.0\noffset = -500.0'
 BOX = 'topic = "box/{device}", other_fields = true, fields.pm25 = "dust"'
 
 
@@ -33,6 +34,7 @@ def check(tmp_path_factory):
     store.close()
     own = f'state_dir = "."\nsensors = [{{ {BOX} }}]\nmqtt.url = "mqtt://127.0.0.1"'
     (folder / "site.toml").write_text(own)
+    (folder / "low.toml").write_text(LOW)
 
     def check(tables, more=""):
         listed = ", ".join(f"{{ {table} }}" for table in tables)
@@ -64,6 +66,11 @@ def rear(setting):
 def test_a_mistake_that_loses_a_sensor_is_found(check, tables, lost):
     with pytest.raises(InputError, match=rf"no longer hears {lost}\. "):
         check(tables)
+
+
+def test_a_calibration_that_makes_the_readings_impossible_is_found(check):
+    with pytest.raises(InputError, match="no longer hears pm25 on box/bus"):
+        check([BOX], 'calibrations = "low.toml"')
 
 
 @pytest.mark.parametrize(
