@@ -51,6 +51,7 @@ def fleet(status: AgentStatus, working: bool, settings: Settings) -> dict[str, A
         "damage": status.damage,
         "outputs": status.outputs,
         "ledger": status.ledger,
+        "rollout": status.rollout,
         "refusals": status.refusals[::-1],
         "models": [
             {"name": m.name, "running": m.running, "version": m.version, "reason": m.reason}
