@@ -52,6 +52,8 @@ def _summary(found: "StoredStatus") -> Iterator[tuple[str, str]]:
     fine = "ok" if found.live else "was ok"
     for label, link in links + [("Output", link) for link in status.outputs]:
         yield label, f"{link.name}: {fine if link.ok else link.error or 'not connected'}"
+    if status.rollout.state != "off":
+        yield "Revision", str(status.rollout)
     if status.damage:
         yield "Damage", status.damage
     for model in status.models:
