@@ -56,6 +56,11 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}{error}") from None
 
 
+def without_number(error: BaseException) -> str:
+    """As in "Connection refused", where Python would begin with "[Errno 111]"."""
+    return re.sub(r"\[Errno -?\d+\] ", "", str(error))
+
+
 def plainly(error: Exception) -> str:
     """A parser's complaint in the words of a settings file."""
     problem = str(error)

@@ -1,5 +1,6 @@
 """When a limit's alert opens and closes, and what it says."""
 
+import re
 from collections.abc import Collection, Iterator
 from functools import partial
 
@@ -48,6 +49,11 @@ def ceiling_passed(
 def undated(episode: Episode) -> Episode:
     message = f"{episode.message}. The time is uncertain: it was while the agent was away"
     return structs.replace(episode, message=message, time_uncertain=True)
+
+
+def without_value(episode: Episode) -> str:
+    """Its message without the value at which it opened, which soon misleads."""
+    return re.sub(r"has reached \S+ [^,]*, above", "went above", episode.message, count=1)
 
 
 def _condition(stats: WindowStats, column: int) -> Condition:

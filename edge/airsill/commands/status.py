@@ -28,13 +28,14 @@ def status(config: Path, as_json: bool) -> None:
 
     from airsill.agent.status import read_status
     from airsill.config import load
+    from airsill.engine.status import worst_first
 
     found = read_status(load(config).state_dir)
     if as_json:
         click.echo(json.dumps({"running": found.running, **msgspec.to_builtins(found.status)}))
         return
     lines = [f"{label:<10} {text}" for label, text in _summary(found)]
-    for device in found.status.devices:
+    for device in worst_first(found.status.devices):
         lines += ["", *_device(device, found.live and found.status.broker.ok)]
     click.echo("\n".join(map(printable, lines)))
 
@@ -78,7 +79,7 @@ def _device(device: "DeviceStatus", heard: bool) -> Iterator[str]:
 
     stale = ", nothing current" if device.stale else ""
     yield f"{device.device}: last heard {_when(device.last_seen)}{stale}"
-    yield f"  Standing: {device.standing}. {device.reason}"
+    yield f"  Standing: {device.headline} ({device.standing}). {device.reason}"
     states = (
         f"{one.name} {device.sensor_state(one)}" if heard else f"{one.name} was {one.state}"
         for one in device.sensors
@@ -92,9 +93,11 @@ def _device(device: "DeviceStatus", heard: bool) -> Iterator[str]:
 
 
 def _result(result: "Result") -> str:
+    from airsill.outputs.figures import against_limit
+
     word = "on_track" if result.on_track else result.verdict
     rule = f"{result.guideline} {result.quantity} {result.window}"
-    figure = f"{result.value:,.5g} of {result.limit:,g} {result.unit}"
+    figure = against_limit(result)
     why = f": {result.reason}" if result.reason else ""
     return f"  {word:<9} {rule:<24} {figure:<24} {result.coverage:.0%} covered{why}"
 

@@ -2,18 +2,21 @@
 
 import math
 import operator
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from msgspec import Struct, structs
 
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
+from airsill.alerts.limit_alerts import without_value
 from airsill.alerts.sensor_alerts import FAULTS
 from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import OF_SENSOR, quantity, sensor_column, split_column
+from airsill.core.time import parse_duration
 from airsill.engine.calibrating import BySensor, adjustments_at, calibrators_of
 from airsill.engine.monitor import Monitor
 from airsill.engine.queue import ReadingQueue
@@ -25,6 +28,16 @@ from airsill.models.prediction import Prediction
 Standing = Literal["exceeded", "stale", "attention", "unknown", "off_duty", "on_track", "within"]
 # Only these may be shown as good.
 GREEN: tuple[Standing, ...] = ("on_track", "within")
+# What a person reads. An exceedance of a critical limit reads "Critical".
+HEADLINES: dict[Standing, str] = {
+    "exceeded": "Over a limit",
+    "stale": "No data",
+    "attention": "Needs attention",
+    "unknown": "Cannot tell",
+    "off_duty": "Off duty",
+    "on_track": "Fine so far",
+    "within": "Fine",
+}
 NAMES_LISTED = 4
 NOT_CURRENT = "there is no current reading"
 
@@ -72,6 +85,19 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
         current = filter(self.is_current, self.air)
         return {name: self.air[name] for name in current if name not in self.doubted}
 
+    @property
+    def alarm(self) -> Episode | None:
+        """The most urgent of the open alerts about a limit."""
+        return _alarm(self.alerts)
+
+    @property
+    def is_critical(self) -> bool:
+        return self.alarm is not None and self.alarm.severity == "critical"
+
+    @property
+    def headline(self) -> str:
+        return "Critical" if self.is_critical else HEADLINES[self.standing]
+
     def is_current(self, quantity: str) -> bool:
         return not self.stale and quantity in self.air
 
@@ -85,13 +111,15 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
         """
         if sensor.state == "silent" and self.off_duty:
             return "off_duty"
-        if sensor.state != "ok":
-            return sensor.state
-        if self.stale:
-            return "off_duty" if self.off_duty else "unknown"
         # The rule of such a notice is its kind, then its quantity, then perhaps its sensor.
         own = {end for name in sensor.quantities for end in (name, f"{name}:{sensor.name}")}
         causes = {alert.cause for alert in self.alerts if alert.rule.partition(":")[2] in own}
+        # When nothing at all is heard, the fault may be the broker's. Only a notice says it is not.
+        is_unheard = self.stale and "silent" not in causes
+        if sensor.state != "ok" and not (sensor.state == "silent" and is_unheard):
+            return sensor.state
+        if self.stale:
+            return "off_duty" if self.off_duty else "unknown"
         for cause in (*FAULTS, "calibration"):
             if cause in causes:
                 return cause
@@ -100,6 +128,29 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
     def outdated(self) -> "DeviceStatus":
         """What is left of it when newer readings would not have shown."""
         return _judged(structs.replace(self, stale=True, off_duty=False))
+
+
+def urgency(alert: Episode) -> tuple[tuple[int, bool], float, float]:
+    """By severity, then by the shorter window, as its harm comes sooner, then by the excess."""
+    if alert.cause != "limit":
+        return gravity(alert), 0.0, 0.0
+    window_s = parse_duration(alert.window) if alert.window[:1].isdigit() else 0.0
+    return gravity(alert), -window_s, (alert.peak or 0.0) / (alert.limit or 1.0)
+
+
+def worst_first(devices: Iterable[DeviceStatus]) -> list[DeviceStatus]:
+    """By standing, then by the most urgent alert, then by name, with bus-9 before bus-10."""
+
+    def name(status: DeviceStatus) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(12), status.device)
+
+    def badness(status: DeviceStatus) -> tuple[int, object, bool]:
+        alerts = [status.alarm] if status.alarm else status.alerts
+        is_high = status.standing == "unknown" and any(map(_is_high, status.results))
+        rank = get_args(Standing).index(status.standing)
+        return -rank, sorted(map(urgency, alerts))[-1:], is_high
+
+    return sorted(sorted(devices, key=name), key=badness, reverse=True)
 
 
 class Present(Struct, frozen=True):
@@ -166,9 +217,8 @@ def _standing(status: DeviceStatus, name: str | None) -> tuple[Standing, str]:
     """An exceedance stands for as long as its alert is open, also when the sensor has died."""
     results = [result for result in status.results if name in (None, result.quantity)]
     alerts = leading(alert for alert in status.alerts if name in (None, alert.quantity))
-    for alert in sorted(status.alerts, key=gravity, reverse=True):
-        if alert.cause == "limit" and name in (None, alert.quantity):
-            return "exceeded", alert.message
+    if alarm := _alarm(alert for alert in status.alerts if name in (None, alert.quantity)):
+        return "exceeded", without_value(alarm)
     for result in results:
         if result.verdict == "exceeded" and (
             not status.off_duty or status.is_current(result.quantity)
@@ -185,16 +235,29 @@ def _standing(status: DeviceStatus, name: str | None) -> tuple[Standing, str]:
         pollutants = [n for n in sensor.quantities if quantity(n).pollutant and name in (None, n)]
         if pollutants and sensor.last is None:
             return "unknown", f"Sensor {sensor.name} has not sent a current reading yet"
+    # No limit need cover it: a device is not green while a pollutant that it measured is missing.
+    if name is None and (missing := _missing(status)):
+        return "unknown", f"There is no current reading of {_listed(missing)}"
     undecided = [result for result in results if result.verdict != "within"]
-    for result in undecided:
+    for result in sorted(undecided, key=_is_high, reverse=True):
         if not result.on_track:
-            return "unknown", f"{_named(result)} is unknown: {result.reason}"
+            return "unknown", f"{_named(result)} cannot be judged: {result.reason}"
     if undecided:
-        return (
-            "on_track",
-            f"Under every limit so far. {_named(undecided[0])}: {undecided[0].reason}",
-        )
+        return "on_track", "Under every limit so far"
     return ("within", "Within every limit") if results else ("unknown", "No limit applies")
+
+
+def _alarm(alerts: Iterable[Episode]) -> Episode | None:
+    return max((one for one in alerts if one.cause == "limit"), key=urgency, default=None)
+
+
+def _is_high(result: Result) -> bool:
+    return result.mean is not None and result.mean > result.limit
+
+
+def _missing(status: DeviceStatus) -> tuple[str, ...]:
+    names = dict.fromkeys(name for sensor in status.sensors for name in sensor.quantities)
+    return tuple(name for name in names if quantity(name).pollutant and name not in status.air)
 
 
 def _listed(names: tuple[str, ...]) -> str:

@@ -21,7 +21,7 @@ from influxdb_client.rest import ApiException
 from msgspec import Struct
 from urllib3.exceptions import HTTPError
 
-from airsill.errors import InputError, Unavailable
+from airsill.errors import InputError, Unavailable, without_number
 from airsill.influx.bounds import Bounds, TooLong
 
 GZIP_LINES = {"Content-Type": "text/plain; charset=utf-8", "Content-Encoding": "gzip"}
@@ -173,7 +173,8 @@ class InfluxClient:
         except (HTTPError, OSError) as error:
             cause = error.__cause__ or error.__context__ or error
             kind = QueryTooLarge if isinstance(cause, TooLong) else Unavailable
-            raise kind(f"no answer from {self._origin} ({self._shown(str(cause))})") from None
+            why = self._shown(without_number(cause))
+            raise kind(f"no answer from {self._origin} ({why})") from None
 
     def _answer(self, status: int, content: bytes | None, retry_after: str = "") -> Answer:
         text = (content or b"")[:MAX_QUOTED_BYTES].decode(errors="replace")

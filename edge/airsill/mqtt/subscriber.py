@@ -15,6 +15,7 @@ from paho.mqtt.properties import Properties
 
 from airsill.config import Mqtt
 from airsill.core.readings import Message
+from airsill.errors import without_number
 from airsill.ingest.payloads import MAX_PAYLOAD_BYTES
 from airsill.mqtt.client import KEEPALIVE_S, PACE_ASK, PATIENCE_S, prepare
 from airsill.mqtt.outgoing import USUAL_RECEIVE_MAXIMUM, Outgoing, Publication
@@ -254,7 +255,7 @@ class Subscriber:
             lasted = reached and now > self._attempted + KEEPALIVE_S
             self._delay_s = min(0.25 if lasted else 2 * self._delay_s + 0.25, 5.0)
             self._retry_at += self._delay_s
-            why = f"the broker says {self._refusal}" if self._refusal else error
+            why = f"the broker says {self._refusal}" if self._refusal else without_number(error)
             self._complain(f"No connection to {self._broker.url}: {why}. Trying again.")
             self._refusal = ""
 

@@ -120,12 +120,21 @@ def latest_episodes(db: sqlite3.Connection) -> list[Episode]:
     return _episodes(db, "open OR id IN (SELECT max(id) FROM episodes GROUP BY topic)")
 
 
-def ended_episodes(db: sqlite3.Connection, device: str, at_most: int) -> list[Episode]:
-    """The last that were written."""
+def ended_episodes(
+    db: sqlite3.Connection, device: str | None, after: int, before: int, at_most: int
+) -> Iterator[tuple[int, Episode]]:
+    """Of one device or of all: the last written between two rows, backwards, each with its row."""
     # Topics are "<device>/<rule>", and "0" follows "/".
-    of_device = "topic > ?1 || '/' AND topic < ?1 || '0'"
-    newest = f"SELECT id FROM episodes WHERE {of_device} AND NOT open ORDER BY id DESC LIMIT ?2"
-    return _episodes(db, f"id IN ({newest})", device, at_most)
+    of_device = "?1 IS NULL" if device is None else "topic > ?1 || '/' AND topic < ?1 || '0'"
+    ended = f"{of_device} AND id > ?2 AND id < ?3 AND NOT open"
+    rows = f"SELECT id FROM episodes WHERE {ended} ORDER BY id DESC LIMIT ?4"
+    sql = f"SELECT id, data FROM episodes WHERE id IN ({rows}) ORDER BY id DESC"
+    for row, data in db.execute(sql, (device, after, before, at_most)):
+        yield row, msgspec.json.decode(expand(data), type=Episode)
+
+
+def episodes_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> list[Episode]:
+    return _episodes(db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
 
 
 def predictions(db: sqlite3.Connection, first_row: int = 0) -> Iterator[Prediction]:

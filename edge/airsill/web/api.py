@@ -1,29 +1,35 @@
 """The documents behind the status page. They hold no settings but the time zone."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from airsill.agent.status import AgentStatus
 from airsill.alerts.episode import Episode
-from airsill.alerts.incidents import gravity
+from airsill.alerts.incidents import SEVERITIES, gravity
 from airsill.config import Settings
 from airsill.core.arrays import Floats
 from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import QUANTITIES, quantity
 from airsill.core.resample import resample
 from airsill.core.units import Unit, unit_of
-from airsill.engine.status import DeviceStatus, Standing
-from airsill.exposure.limits import Limit
+from airsill.engine.status import HEADLINES, DeviceStatus, worst_first
+from airsill.exposure.limits import FIGURES, Limit
 from airsill.exposure.verdicts import Result
 from airsill.models.prediction import Prediction
-from airsill.outputs.incidents import incidents, open_incidents
+from airsill.outputs.figures import against_limit
+from airsill.outputs.incidents import incidents
+from airsill.web.listing import entries
 
 POSITION = ("lat", "lon")
 MAX_QUANTITIES = 32
+MAX_COLUMNS = 4
+USUAL = ("co2", "co", "pm25", "no2", "pm10", "o3")
+# A unit of so many stored units, like ppm for a gas that is stored in ppb.
+COARSE = 100
 
 
 def faults(status: AgentStatus, working: bool) -> dict[str, str]:
@@ -38,8 +44,11 @@ def faults(status: AgentStatus, working: bool) -> dict[str, str]:
     return {name: text for name, (ok, text) in checks.items() if not ok}
 
 
-def fleet(status: AgentStatus, working: bool, settings: Settings) -> dict[str, Any]:
+def fleet(
+    status: AgentStatus, working: bool, settings: Settings, limits: Sequence[Limit]
+) -> dict[str, Any]:
     """The agent's health, and a line for each device, worst first."""
+    units = {name: shown_unit(name, limits) for name in _listed_quantities(status.devices)}
     return {
         "name": status.name,
         "time": status.time,
@@ -56,39 +65,26 @@ def fleet(status: AgentStatus, working: bool, settings: Settings) -> dict[str, A
             {"name": m.name, "running": m.running, "version": m.version, "reason": m.reason}
             for m in status.models
         ],
-        "devices": [_row(view) for view in sorted(status.devices, key=_badness, reverse=True)],
+        "devices": [_row(view, units) for view in worst_first(status.devices)],
+        "columns": [{"label": quantity(n).label, "unit": unit.name} for n, unit in units.items()],
     }
 
 
 def device(view: DeviceStatus, ended: Sequence[Episode], limits: Sequence[Limit]) -> dict[str, Any]:
-    quantities = []
-    for name in shown(view):
-        unit = shown_unit(name, limits)
-        value = view.air[name] if view.is_current(name) else None
-        quantities.append(
-            {
-                "name": name,
-                "unit": unit.name,
-                "plotted": is_plotted(name, limits),
-                "value": None if value is None else value / unit.scale,
-                "standing": view.standing_of(name),
-            }
-        )
-    named = [e.quantity for e in (*view.alerts, *ended)] + [p.quantity for p in view.predictions]
-    named += [r.quantity for r in view.results] + shown(view)
+    """`spells` are its incidents above a limit, among the `ended` and the open episodes."""
+    measured = [name for sensor in view.sensors for name in sensor.quantities if ":" not in name]
+    named = [e.quantity for e in view.alerts] + [p.quantity for p in view.predictions]
+    named += [r.quantity for r in view.results] + measured
     # The store may already hold the end of an episode that is still open in the status.
     episodes = {episode.id: episode for episode in (*ended, *view.alerts)}.values()
-    over = [one for one in incidents(episodes) if one.end is not None]
-    return {
+    return _summary(view) | {
         "view": view,
         "current": not view.stale,
-        "standing": view.standing,
-        "reason": view.reason,
-        "quantities": quantities,
+        "quantities": [_quantity(view, name, limits) for name in shown(view)],
+        "limits": [_limit(result) for result in view.results],
         "sensor_states": [view.sensor_state(sensor) for sensor in view.sensors],
-        "incidents": open_incidents(view.alerts),
-        "ended": ended,
-        "ended_incidents": sorted(over, key=lambda one: one.end or 0.0, reverse=True),
+        "incidents": entries(incidents(view.alerts)),
+        "spells": entries(incidents(one for one in episodes if one.cause == "limit")),
         "labels": {name: quantity(name).label for name in named},
     }
 
@@ -106,35 +102,65 @@ def is_plotted(name: str, limits: Sequence[Limit]) -> bool:
 
 
 def shown_unit(name: str, limits: Sequence[Limit]) -> Unit:
-    """One of its limits', so that the two compare by eye: the stored one, or else the lowest's."""
-    own = [limit for limit in limits if limit.quantity == name]
+    """One of its limits', so that the two compare by eye: the stored one, or else the lowest's.
+
+    Never one in which ordinary air would read like 0.0018.
+    """
+    own = [limit for limit in limits if limit.quantity == name and limit.scale < COARSE]
     in_stored_unit = [limit for limit in own if limit.unit == quantity(name).unit]
     lowest = min(in_stored_unit or own, key=lambda limit: limit.value * limit.scale, default=None)
     return Unit(lowest.unit, lowest.scale) if lowest else Unit(quantity(name).unit)
 
 
-def _badness(view: DeviceStatus) -> tuple[int, tuple[int, bool]]:
-    """By standing, and then by the gravest open alert."""
-    gravest = max(map(gravity, view.alerts), default=(-1, False))
-    return -get_args(Standing).index(view.standing), gravest
-
-
-def _row(view: DeviceStatus) -> dict[str, Any]:
-    live = view.trusted_air
-    known = [r for r in view.results if r.quantity in live or r.verdict == "exceeded"]
-    nearest = max((r for r in known if r.value is not None), key=_share, default=None)
+def _summary(view: DeviceStatus) -> dict[str, Any]:
+    """`alarms` has the highest severity, from 1, at which each quantity is over a limit."""
+    over = [alert for alert in sorted(view.alerts, key=gravity) if alert.cause == "limit"]
+    alarms = {alert.quantity: 1 + SEVERITIES.index(alert.severity) for alert in over}
     return {
         "name": view.device,
         "standing": view.standing,
+        "critical": view.is_critical,
+        "headline": view.headline,
         "reason": view.reason,
         "last_seen": view.last_seen,
-        "share": nearest and round(_share(nearest), 3),
-        "limit": nearest and f"{quantity(nearest.quantity).label} {nearest.window}",
+        "time": view.time,
+        "alarm": view.alarm,
+        "alarms": alarms,
     }
 
 
-def _share(result: Result) -> float:
-    return (result.value or 0.0) / result.limit
+def _row(view: DeviceStatus, units: Mapping[str, Unit]) -> dict[str, Any]:
+    """With the level of each of the list's quantities, where a trusted sensor gives one."""
+    air, over = view.trusted_air, {one.quantity for one in view.alerts if one.cause == "limit"}
+    levels = [
+        {"value": air[name] / unit.scale if name in air else None, "over": name in over}
+        for name, unit in units.items()
+    ]
+    return _summary(view) | {"levels": levels}
+
+
+def _listed_quantities(devices: Sequence[DeviceStatus]) -> list[str]:
+    """Of those that a limit covers, the usual ones first."""
+    judged = {result.quantity for view in devices for result in view.results}
+    in_order = dict.fromkeys([*USUAL, *sorted(judged)])
+    return [name for name in in_order if name in judged][:MAX_COLUMNS]
+
+
+def _quantity(view: DeviceStatus, name: str, limits: Sequence[Limit]) -> dict[str, Any]:
+    unit, standing = shown_unit(name, limits), view.standing_of(name)
+    return {
+        "name": name,
+        "unit": unit.name,
+        "plotted": is_plotted(name, limits),
+        "value": view.air[name] / unit.scale if view.is_current(name) else None,
+        "standing": standing,
+        "headline": HEADLINES[standing],
+    }
+
+
+def _limit(result: Result) -> dict[str, Any]:
+    kind = FIGURES[result.kind].format(result.window)
+    return {"result": result, "kind": kind, "figure": against_limit(result)}
 
 
 SPANS_S = {"1h": 3600, "3h": 3 * 3600, "8h": 8 * 3600, "24h": 24 * 3600}
@@ -162,7 +188,7 @@ def plots(
         | {
             "models": _modelled([p for p in predictions if p.quantity == name], unit),
             "limits": [
-                {"at": r.limit * scales[r.guideline, name, r.unit] / unit.scale, "result": r}
+                _limit(r) | {"at": r.limit * scales[r.guideline, name, r.unit] / unit.scale}
                 for r in view.results
                 if r.quantity == name
             ],
@@ -170,7 +196,8 @@ def plots(
         }
         for name, unit in units.items()
     ]
-    route = {name: np.round(fine.column(name), 5).tolist() for name in POSITION}
+    fixes = {name: np.round(fine.column(name), 5).tolist() for name in POSITION}
+    route = {"start": fine.start, "step_s": fine.interval_s, **fixes}
     return {"start": coarse.start, "step_s": coarse.interval_s, "plots": found, "route": route}
 
 

@@ -1,4 +1,4 @@
-"""Earlier predictions and ended alerts. Only so many are read, however large the store is."""
+"""Earlier predictions. Only so many are read, however large the store is."""
 
 import sqlite3
 from collections import deque
@@ -6,14 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from airsill.agent.status import AgentStatus
-from airsill.alerts.episode import Episode
 from airsill.errors import InputError
 from airsill.models.prediction import Prediction
 from airsill.storage import queries, schema
 
 MAX_PREDICTIONS = 20_000
 MAX_UNSTORED = 2000
-MAX_ENDED = 200
 
 
 class Past:
@@ -30,19 +28,16 @@ class Past:
             self._status = status
             self._seen.extend([said for view in status.devices for said in view.predictions])
 
-    def since(self, device: str, start: float) -> tuple[list[Prediction], list[Episode]]:
-        """Predictions in time order, and ended alerts, newest first."""
-        ended = []
+    def since(self, device: str, start: float) -> list[Prediction]:
+        """In time order."""
         # A store that fails is reported as such. The rest of the page is needed all the more.
         with suppress(InputError), schema.reading(self._state_dir) as db:
-            ended = queries.ended_episodes(db, device, MAX_ENDED)[::-1]
             self._catch_up(db)
         predictions = (*self._seen.copy(), *self._stored)
         latest = {
             (p.time, p.model): p for p in predictions if p.device == device and p.time >= start
         }
-        ended = [e for e in ended if e.device == device and (e.end or 0) >= start]
-        return [latest[key] for key in sorted(latest)], ended
+        return [latest[key] for key in sorted(latest)]
 
     def _catch_up(self, db: sqlite3.Connection) -> None:
         if rows := queries.newest_prediction_rows(db, self._row, MAX_PREDICTIONS):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 from importlib.resources import files
 
@@ -11,7 +12,9 @@ from msgspec import Struct
 from airsill.agent.agent import Agent
 from airsill.agent.status import AgentStatus
 from airsill.config import Settings
+from airsill.errors import InputError
 from airsill.web import api, metrics
+from airsill.web.history import AlertHistory
 from airsill.web.past import Past
 
 # The loop reports progress every two seconds. A slow card or broker can hold it up for a few.
@@ -39,6 +42,7 @@ class Routes:
     def __init__(self, agent: Agent, settings: Settings) -> None:
         self._agent, self._settings, self._limits = agent, settings, settings.limits()
         self._past = Past(settings.state_dir)
+        self._history = AlertHistory(settings.state_dir, settings.zone)
         self._assets = {
             f"/{file.name}": Reply(file.read_bytes(), KINDS[file.name.rpartition(".")[2]])
             for file in files("airsill.web").joinpath("assets").iterdir()
@@ -65,6 +69,9 @@ class Routes:
             case "/api/device":
                 asked = query.get("name", ""), query.get("span", "3h")
                 return self._cached(asked, partial(self._device, *asked))
+            case "/api/history":
+                name, day = query.get("name"), query.get("day", str(date.max))
+                return self._cached((path, name, day), partial(self._days, name, day))
         return self._assets.get(path) or refusal(404, "Try /, /healthz or /metrics.")
 
     @property
@@ -85,7 +92,7 @@ class Routes:
         return Reply(metrics.exposition(status, working).encode(), metrics.KIND)
 
     def _fleet(self, status: AgentStatus, working: bool) -> Reply:
-        return Reply(msgspec.json.encode(api.fleet(status, working, self._settings)))
+        return Reply(msgspec.json.encode(api.fleet(status, working, self._settings, self._limits)))
 
     def _device(self, name: str, span: str, status: AgentStatus, working: bool) -> Reply:
         if span not in api.SPANS_S:
@@ -94,9 +101,21 @@ class Routes:
         if view is None:
             return refusal(404, "No device of that name has been heard.")
         start = (view.time or 0.0) - api.SPANS_S[span]
-        predictions, ended = self._past.since(name, start)
-        document = api.device(view, ended, self._limits)
+        predictions = self._past.since(name, start)
+        document = api.device(view, self._history.ended_since(name, start), self._limits)
         if view.time is not None:
             history = partial(self._agent.history, name)
             document |= api.plots(view, history, start, predictions, self._limits)
         return Reply(msgspec.json.encode(document))
+
+    def _days(self, name: str | None, day: str, status: AgentStatus, working: bool) -> Reply:
+        try:
+            last = date.fromisoformat(day)
+        except ValueError:
+            return refusal(400, "day must be a date, like 2026-03-31.")
+        views = (view for view in status.devices if name in (None, view.device))
+        firing = (alert for view in views for alert in view.alerts)
+        try:
+            return Reply(msgspec.json.encode(self._history.days(name, last, firing)))
+        except InputError as error:
+            return refusal(503, str(error))

@@ -1,4 +1,4 @@
-// Building elements and wording figures. A string always becomes text, never markup.
+// Building elements. A string always becomes text, never markup.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -44,61 +44,35 @@ function patch(old, fresh) {
 }
 
 function copyAttributes(to, from) {
-  for (const name of to.getAttributeNames()) if (!from.hasAttribute(name)) to.removeAttribute(name);
+  // Whether a <details> is open is the visitor's choice.
+  const gone = to.getAttributeNames().filter((name) => name !== "open" && !from.hasAttribute(name));
+  for (const name of gone) to.removeAttribute(name);
   for (const { name, value } of from.attributes) {
     if (name === "style") to.style.cssText = value;
     else if (to.getAttribute(name) !== value) to.setAttribute(name, value);
   }
 }
 
-export const badge = (tone, text) => h(`span.badge.${tone}`, text);
-export const card = (kind, title, ...body) => h(`article.card.${kind}`, h("h3", title), body);
-export const share = (fraction) => ({ style: { width: `${Math.min(100, 100 * fraction)}%` } });
+// Each tone has a shape of its own, so that colour is never the only sign.
+const RING = "M8 1.5a6.5 6.5 0 1 0 0 13a6.5 6.5 0 1 0 0-13";
+const TICK = `${RING}M5 8.3l2 2l4-4.4`;
+const SHAPES = {
+  critical: "M5.3 1.5h5.4l3.8 3.8v5.4l-3.8 3.8H5.3l-3.8-3.8V5.3zM8 4.6v4M8 11.3v.1",
+  exceeded: "M8 1.8L14.8 14H1.2zM8 6.4v3M8 11.7v.1",
+  attention: "M8 1l7 7l-7 7l-7-7zM8 5v3.4M8 10.9v.1",
+  stale: `${RING}M3.5 12.5l9-9`,
+  unknown: `${RING}M6.1 6.3a1.9 1.9 0 1 1 2.8 1.7Q8 8.4 8 9.2M8 11.5v.1`,
+  off_duty: `${RING}M6.4 5.6v4.8M9.6 5.6v4.8`,
+  on_track: TICK,
+  within: TICK,
+};
 
-const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const EXACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
-const TINY = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
-
-export function number(value) {
-  if (value == null) return "–";
-  const size = Math.abs(value);
-  if (size >= 1e9) return value.toExponential(1);
-  return (size >= 100 ? WHOLE : size >= 1 ? SMALL : TINY).format(size < 1e-5 ? 0 : value);
-}
-
-/** A limit keeps the digits that its guideline gives it. */
-export const exact = (value) => EXACT.format(value);
-export const percent = (fraction) => `${Math.floor(100 * fraction + 1e-6)}%`;
-export const unit = (name) => name.replaceAll("ug/", "µg/").replaceAll("/m3", "/m³");
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
-
-export function duration(seconds) {
-  if (seconds < 90) return `${Math.max(0, Math.round(seconds))} s`;
-  if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
-  return seconds < 2 * 86400
-    ? `${+(seconds / 3600).toFixed(1)} h`
-    : `${Math.round(seconds / 86400)} days`;
-}
-
-export const heard = ({ last_seen }, now) =>
-  last_seen == null ? "Not heard live yet" : `Heard ${duration(now - last_seen)} ago`;
-
-let zone, clockFormat, dayFormat, dateFormat;
-
-export function useZone(timeZone) {
-  if (zone === timeZone) return;
-  zone = timeZone;
-  const clock = { timeZone, hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
-  const day = { day: "numeric", month: "short", year: "numeric" };
-  clockFormat = new Intl.DateTimeFormat("en-GB", clock);
-  dayFormat = new Intl.DateTimeFormat("en-GB", { timeZone, ...day });
-  dateFormat = new Intl.DateTimeFormat("en-GB", { ...clock, ...day, timeZoneName: "short" });
-}
-
-export const clock = (time) => clockFormat.format(time * 1000);
-export const date = (time) => dateFormat.format(time * 1000);
-/** The time of day, with the date unless it is that of `now`. */
-export const when = (time, now) => (dayOf(time) === dayOf(now) ? clock : date)(time);
-const dayOf = (time) => dayFormat.format(time * 1000);
+export const icon = (tone) =>
+  tone in SHAPES &&
+  svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: SHAPES[tone] }));
+export const toneOf = ({ standing, critical }) => (critical ? "critical" : standing);
+export const badge = (tone, text) => h(`span.badge.${tone}`, icon(tone), text);
+export const card = (kind, title, ...body) => h(`section.card.${kind}`, h("h2", title), body);
+export const heading = (text) => h("h1", { tabindex: -1 }, h("bdi", text));
+/** One line of a list: a name, some small print and something at its end. */
+export const line = (name, text, end) => h("li", h("div", h("b", name), h("small", text)), end);

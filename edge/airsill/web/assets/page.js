@@ -1,135 +1,118 @@
-// Polls the agent and keeps the page in step. An answer that is overdue is no longer believed.
+// Keeps the page in step with the agent and with the address.
 
-import { air, alerts, details, limits, summary } from "./device.js";
-import { $, clock, fill, h, useZone } from "./dom.js";
-import { deviceList, faults, health, tally } from "./fleet.js";
-import { plotCard, pointAt } from "./plot.js";
-import { routeCard } from "./route.js";
+import { address, changed, choices, focusLink, replaceAddress, takePlace } from "./address.js";
+import { alarmBanners, dismissAlarms, followAlarms, pageTitle } from "./alarms.js";
+import { POLL_MS, believed, isLost, refresh } from "./answers.js";
+import { charts, followPointer, plotWidth } from "./charts.js";
+import { detailsView } from "./details.js";
+import { deviceTop, nowView, unheard } from "./device.js";
+import { $, fill, h } from "./dom.js";
+import { driverView } from "./driver.js";
+import { fleetView } from "./fleet.js";
+import { fleetHistory, historyView } from "./history.js";
+import { faultBanners, problemCount, systemView } from "./system.js";
+import { clock, useZone } from "./words.js";
 
-const POLL_MS = 2000;
-const PATIENCE_MS = 8000;
-const SPANS = ["1h", "3h", "8h", "24h"];
-const SEARCH_FROM = 8;
-
-const state = { fleet: null, device: null, name: null, answered: 0, failed: false };
+const SECTIONS = { fleet: "Fleet", history: "Alert history", system: "System" };
 let timer;
-let round = 0;
 
-const choices = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-const link = (change) => `#${new URLSearchParams({ ...choices(), ...change })}`;
-const span = (fleet) => SPANS.find((span) => span === choices().span) ?? fleet.span;
-
-async function get(path) {
-  const reply = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!reply.ok) throw new Error(reply.statusText);
-  return reply.json();
-}
-
+// It goes on in a hidden tab, whose title must still show an alarm.
 async function poll() {
-  const mine = ++round;
   clearTimeout(timer);
-  let news = { failed: true };
-  try {
-    const fleet = await get("api/fleet");
-    const names = fleet.devices.map((row) => row.name);
-    const name = choices().device ?? (names.includes(state.name) ? state.name : names[0]);
-    const query = new URLSearchParams({ name, span: span(fleet) });
-    const device = names.includes(name) ? await get(`api/device?${query}`) : null;
-    news = { fleet, device, name, answered: Date.now(), failed: false };
-  } catch {
-    // The page says so, and tries again.
-  }
-  if (mine !== round) return;
-  Object.assign(state, news);
-  if (!document.hidden) timer = setTimeout(poll, POLL_MS);
+  if (!(await refresh())) return;
+  timer = setTimeout(poll, POLL_MS);
   draw();
-}
-
-const isLost = () => state.failed || Date.now() - state.answered > PATIENCE_MS + POLL_MS;
-// The agent judges everything else. Only the browser can know that it has stopped answering.
-const doubted = (item) =>
-  item.standing === "exceeded"
-    ? item
-    : { ...item, standing: "stale", reason: "The agent has stopped answering" };
-
-/** The last answers, or what remains true of them once the agent has stopped answering. */
-function believed() {
-  const { fleet, device } = state;
-  if (!isLost()) return { fleet, device };
-  const quantities = device?.quantities.map((q) => ({ ...doubted(q), value: null }));
-  const results = device?.view.results.map((result) => ({
-    ...result,
-    verdict: result.verdict === "exceeded" ? "exceeded" : "unknown",
-    on_track: false,
-    reason: "",
-  }));
-  const view = { ...device?.view, results };
-  const sensor_states = device?.sensor_states.map(() => "unknown");
-  return {
-    fleet: fleet && { ...fleet, lost: true, devices: fleet.devices.map(doubted) },
-    device: device && { ...doubted(device), current: false, quantities, view, sensor_states },
-  };
+  takePlace();
 }
 
 function draw() {
-  const { fleet, device } = believed();
+  const { fleet, device, history } = believed();
+  const chosen = choices();
+  const isDriver = chosen.view === "driver" && device != null;
   document.body.classList.toggle("lost", isLost());
+  document.body.classList.toggle("driving", isDriver);
   if (fleet) useZone(fleet.zone);
-  fill($("faults"), faults(fleet));
+  fill($("faults"), faultBanners(fleet));
   if (!fleet) return;
-  document.title = device ? `${state.name} · Airsill` : "Airsill";
+
+  // The device's own answer is the newer one, so the two never disagree.
+  const rows = fleet.devices.map((row) => (row.name === device?.name ? device : row));
+  const open = rows.find((row) => row.name === chosen.device);
+  const section = chosen.device || !(chosen.view in SECTIONS) ? "fleet" : chosen.view;
+  // A driver is not to be distracted by other buses.
+  const watched = isDriver ? [open] : rows;
+  followAlarms(rows, open);
+  document.title = pageTitle(watched, open, SECTIONS[section], fleet);
+  const icon = watched.some((row) => row.standing === "exceeded") ? "icon-alarm.svg" : "icon.svg";
+  if ($("icon").getAttribute("href") !== icon) $("icon").href = icon;
   fill($("agent"), fleet.name);
+  fill($("sections"), sectionLinks(section, fleet));
   fill($("pulse"), `${fleet.lost ? "Last answer" : "Updated"} ${clock(fleet.time)}`);
-  $("fleet").hidden = fleet.devices.length < (device ? 2 : 1);
-  $("search").hidden = fleet.devices.length < SEARCH_FROM;
-  fill($("tally"), tally(fleet));
-  fill($("devices"), deviceList(fleet, state.name, $("search").value, link));
-  fill($("summary"), summary(device, fleet, state.name));
-  fill($("alerts"), device && alerts(device));
-  fill($("air"), device && air(device, chosenPlot(device), link));
-  drawCharts(fleet, device);
-  fill($("limits"), device && limits(device));
-  fill($("details"), device && details(device), health(fleet));
+  const listsAll = section === "fleet" && !(chosen.device || chosen.find || chosen.show);
+  fill($("alarms"), alarmBanners(watched, open, listsAll));
+  drawView(() => view(section, fleet, open, device, history));
 }
 
-/** Until the visitor picks one: the quantity that is over its limit, or else the first. */
-function chosenPlot(device) {
-  const exceeded = device?.quantities.find((q) => q.standing === "exceeded");
-  const named = (name) => device?.plots?.find((plot) => plot.name === name);
-  return named(choices().quantity) ?? named(exceeded?.name) ?? device?.plots?.[0];
+function view(section, fleet, open, device, history) {
+  const { device: name, view: tab } = choices();
+  if (section === "system") return systemView(fleet);
+  if (section === "history") return fleetHistory(history, fleet);
+  if (!name) return fleetView(fleet);
+  // The store keeps the alerts of a device that the agent no longer knows.
+  if (tab === "history") return [open ? deviceTop(open, fleet) : unheard(name), historyView(history)];
+  if (!open) return unheard(name);
+  if (!device) return [deviceTop(open, fleet), h("p.empty", fleet.lost ? "" : "Loading…")];
+  if (tab === "driver") return driverView(device, fleet);
+  return [deviceTop(device, fleet), tab === "details" ? detailsView(device) : nowView(device, fleet)];
 }
 
-function drawCharts(fleet, device) {
-  const plot = chosenPlot(device);
-  if (!plot) return fill($("charts"));
-  const spans = SPANS.map((s) =>
-    h("a", { href: link({ span: s }), "aria-current": s === span(fleet) }, s),
-  );
-  const route = routeCard(device, plot);
+function drawView(content) {
+  const focused = document.activeElement;
+  const href = focused.getAttribute("href");
+  const before = plotWidth();
+  fill($("view"), content());
   // The plot is drawn to its card's width, which is known once the cards are in place.
-  const width = () => $("charts").querySelector(".plot svg")?.clientWidth || 300;
-  const drawn = width();
-  fill($("charts"), plotCard(plot, device, drawn, spans), route);
-  if (width() !== drawn) fill($("charts"), plotCard(plot, device, width(), spans), route);
+  if (plotWidth() !== before) fill($("view"), content());
+  // When rows change places, the focus stays with its bus.
+  if (href && (!focused.isConnected || focused.getAttribute("href") !== href)) focusLink(href);
 }
 
-const redraw = () => state.fleet && draw();
+function sectionLinks(current, fleet) {
+  const problems = problemCount(fleet);
+  return Object.entries(SECTIONS).map(([view, name]) =>
+    h(
+      "a",
+      { href: address({ view }), "aria-current": view === current },
+      name,
+      view === "system" && problems > 0 && h("span.count", { title: "Problems" }, `${problems}`),
+    ),
+  );
+}
+
 addEventListener("hashchange", poll);
-addEventListener("resize", redraw);
-document.addEventListener("visibilitychange", () => {
-  if (document.hidden) return;
-  redraw();
-  poll();
+addEventListener("resize", draw);
+document.addEventListener("visibilitychange", poll);
+$("view").addEventListener("input", ({ target }) => {
+  if (target.name !== "find") return;
+  replaceAddress(changed({ find: target.value }));
+  draw();
 });
-$("search").addEventListener("input", redraw);
-$("air").addEventListener("click", () =>
-  $("charts").firstChild?.scrollIntoView({ block: "nearest" }),
-);
-for (const kind of ["pointerdown", "pointermove", "pointerleave"]) {
-  $("charts").addEventListener(kind, (event) => {
-    pointAt(event);
-    drawCharts(state.fleet, believed().device);
+$("view").addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = changed({ day: event.target.day.value });
+});
+$("alarms").addEventListener("click", ({ target }) => {
+  if (!target.closest("button")) return;
+  dismissAlarms();
+  draw();
+});
+for (const kind of ["pointerdown", "pointermove", "pointerout", "keydown", "focusout"]) {
+  $("view").addEventListener(kind, (event) => {
+    const { fleet, device } = believed();
+    if ($("charts") && device && followPointer(event, device)) fill($("charts"), charts(device, fleet));
   });
 }
-setInterval(() => isLost() !== document.body.classList.contains("lost") && redraw(), 1000);
+setInterval(() => {
+  if (!document.hidden && isLost() !== document.body.classList.contains("lost")) draw();
+}, 1000);
 poll();

@@ -1,28 +1,28 @@
 // One quantity over time: measured means and peaks, gaps, limits, alerts and what models say.
 
-import { card, clock, exact, h, number, svg, unit } from "./dom.js";
+import { card, h, svg } from "./dom.js";
+import { capital, clock, exact, number, unit } from "./words.js";
 
 const MARGIN = { left: 44, right: 8, top: 12, bottom: 22 };
 // A limit further above the data than this would flatten the curve.
 const LIMIT_REACH = 3;
-const TICKS_S = [600, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, 86400];
+export const TICKS_S = [600, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, 86400];
 
-// Where the pointer is, as a share of the plot's width.
-let pointer = null;
-
-export function pointAt({ target, clientX, type, pointerType }) {
-  if (type === "pointerleave" && pointerType === "touch") return;
-  const box = target.closest(".plot svg")?.getBoundingClientRect();
-  pointer = box
-    ? (clientX - box.left - MARGIN.left) / (box.width - MARGIN.left - MARGIN.right)
-    : null;
+/** The time at `x` in the picture. */
+export function timeOnPlot(plot, device, width, x) {
+  const { start, end, right } = frameOf(plot, device, width);
+  return start + ((x - MARGIN.left) / (right - MARGIN.left)) * (end - start);
 }
 
-export function limitName({ guideline, window, kind }) {
-  return [guideline.toUpperCase(), window, ["twa", "stel"].includes(kind) && kind.toUpperCase()]
-    .filter(Boolean)
-    .join(" ");
+/** Such as "1h mean limit, 2,500 ppm". It adds the plot's unit if its own is another. */
+export function limitName({ result, kind, at }, plot) {
+  const own = `${exact(result.limit)} ${unit(result.unit)}`;
+  const value = result.unit === plot.unit ? own : `${own} = ${number(at)} ${unit(plot.unit)}`;
+  return `${result.kind === "ceiling" ? "ceiling" : `${kind} limit`}, ${value}`;
 }
+
+export const lowestLimit = ({ limits }) => [...limits].sort((a, b) => a.at - b.at)[0];
+export const spellsOf = (plot, { spells }) => spells.filter((one) => one.alert.quantity === plot.name);
 
 /** A small copy of the measured line, with its gaps. */
 export function sparkline({ mean }) {
@@ -39,60 +39,54 @@ export function sparkline({ mean }) {
   );
 }
 
-export function plotCard(plot, device, width, spans) {
-  const frame = frameOf(plot, device, width, width > 500 ? 290 : 220);
+/** `time` is the moment that is pointed at, or null. */
+export function plotCard(plot, device, width, spans, time) {
+  const frame = frameOf(plot, device, width);
   const near = plot.limits.filter((limit) => limit.at <= frame.high).sort((a, b) => a.at - b.at);
-  const lowest = [...plot.limits].sort((a, b) => a.at - b.at)[0];
-  const row =
-    pointer == null ? -1 : Math.floor((pointer * (frame.end - device.start)) / device.step_s);
-  const pointed = row >= 0 && row < plot.mean.length;
+  const spells = spellsOf(plot, device);
+  const row = time == null ? -1 : Math.floor((time - device.start) / device.step_s);
+  const isPointed = row >= 0 && row < plot.mean.length;
   const picture = svg(
-    "svg",
+    "svg.picture",
     {
       viewBox: `0 0 ${width} ${frame.height}`,
       role: "img",
-      "aria-label": `${plot.label} over time`,
+      tabindex: 0,
+      "aria-label": `${plot.label} over time. The arrow keys read it out`,
     },
     gaps(plot, frame),
-    spells(plot, device).map(({ start, end }) =>
-      band("episode", start, Math.min(end ?? Infinity, frame.now), frame),
-    ),
+    spells.map(({ start, end }) => band("episode", start, Math.min(end ?? Infinity, frame.now), frame)),
     axes(frame),
     plot.models.map((model) => modelled(model, frame)),
     measured(plot, frame),
-    limits(near, frame),
+    limits(near, plot, frame),
     frame.end > frame.now && [
       rule("now", frame.now, frame),
       svg("text.middle", { x: frame.x(frame.now), y: 8 }, "now"),
     ],
-    pointed && rule("pointer", frame.middle(row), frame),
+    isPointed && rule("pointer", frame.middle(row), frame),
   );
-  const keys = [
+  const lowest = lowestLimit(plot);
+  const legend = h(
+    "small.legend",
     h("span.key.mean", "Measured"),
     plot.gap.includes(true) && h("span.key.gap", "Gap"),
     plot.models.map(({ kind }) => h("span.key.model", `Modelled ${kind}, 90% interval`)),
-    spells(plot, device).length > 0 && h("span.key.episode", "Alert open"),
-    lowest &&
-      !near.length &&
-      h("span", `The lowest limit, ${number(lowest.at)} ${unit(plot.unit)}, is off the scale`),
+    spells.length > 0 && h("span.key.episode", "Alert open"),
+    lowest && !near.length && h("span", `Off the scale: ${limitName(lowest, plot)}`),
+  );
+  const level = `mean ${number(plot.mean[row])}, peak ${number(plot.peak[row])} ${unit(plot.unit)}`;
+  const reading = isPointed && `${clock(frame.middle(row))}: ${plot.mean[row] == null ? "no data" : level}`;
+  const title = [
+    plot.label,
+    h("small", unit(plot.unit)),
+    h("nav.choices", { "aria-label": "Time shown" }, spans),
   ];
-  const reading =
-    plot.mean[row] == null
-      ? "no data"
-      : `mean ${number(plot.mean[row])}, peak ${number(plot.peak[row])}`;
-  const legend = h(
-    "small.legend",
-    pointed ? h("b", `${clock(frame.middle(row))}: ${reading}`) : keys,
-  );
-  return card(
-    "plot",
-    [plot.label, h("small", unit(plot.unit)), h("div.choices", spans)],
-    picture,
-    legend,
-  );
+  return card("plot", title, h("output", reading), picture, legend);
 }
 
-function frameOf(plot, { start, step_s, view }, width, height) {
+function frameOf(plot, { start, step_s, view }, width) {
+  const height = width > 500 ? 316 : 220;
   const rows = plot.models.flatMap((model) => model.rows);
   const values = [...plot.peak, ...rows.flatMap((row) => row.slice(1))].filter((v) => v != null);
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
@@ -128,13 +122,13 @@ export function roundStep(least) {
   return power * [1, 2, 5, 10].find((factor) => factor * power >= least * 0.999);
 }
 
-function multiples(step, from, to) {
+export function multiples(step, from, to) {
   const first = Math.ceil(from / step);
   return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, n) => (first + n) * step);
 }
 
 /** The unbroken stretches of `items` that pass `test`, each as a list of indices. */
-function runs(items, test) {
+export function runs(items, test) {
   const found = [];
   items.forEach((item, index) => {
     if (!test(item)) return;
@@ -163,7 +157,7 @@ function axes({ x, y, start, end, low, high, step, right, height }) {
       svg(
         "text.end",
         { x: MARGIN.left - 6, y: y(value) + 4 },
-        high >= 20000 && value ? `${number(value / 1000)}k` : number(value),
+        high >= 20000 && value ? `${exact(value / 1000)}k` : exact(value),
       ),
     ]),
     multiples(tick_s, start, end)
@@ -183,9 +177,6 @@ function gaps(plot, frame) {
     ];
   });
 }
-
-const spells = (plot, { view, ended }) =>
-  [...view.alerts, ...ended].filter((e) => e.cause === "limit" && e.quantity === plot.name);
 
 function measured({ mean, peak }, { x, y, middle }) {
   return runs(mean, (value) => value != null).map((run) => {
@@ -217,15 +208,15 @@ function modelled({ rows }, { x, y }) {
   ];
 }
 
-function limits(near, { y, right }) {
+/** The names lie on top of all the lines, and one is left out where it has no room. */
+function limits(near, plot, { y, right }) {
   let labelled = Infinity;
-  return near.map(({ at, result }) => {
-    const room = labelled - y(at) > 14;
-    if (room) labelled = y(at);
-    const text = `${limitName(result)} limit, ${exact(result.limit)} ${unit(result.unit)}`;
-    return [
-      svg("path.threshold", { d: `M${MARGIN.left},${y(at)}H${right}` }),
-      room && svg("text.threshold", { x: MARGIN.left + 6, y: y(at) - 5 }, text),
-    ];
+  const names = near.map((limit) => {
+    if (labelled - y(limit.at) <= 14) return null;
+    labelled = y(limit.at);
+    const place = { x: MARGIN.left + 6, y: labelled - 4 };
+    return svg("text.threshold", place, capital(limitName(limit, plot)));
   });
+  const lines = near.map(({ at }) => svg("path.threshold", { d: `M${MARGIN.left},${y(at)}H${right}` }));
+  return [lines, names];
 }

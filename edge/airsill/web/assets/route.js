@@ -1,72 +1,97 @@
-// The route, coloured by concentration. There is no base map, so it needs no network.
+// The route, coloured against a limit, with its times, stops and alerts. It needs no base map.
 
-import { card, h, number, svg, unit } from "./dom.js";
-import { roundStep } from "./plot.js";
+import { card, h, svg } from "./dom.js";
+import { TICKS_S, limitName, lowestLimit, multiples, roundStep, runs, spellsOf } from "./plot.js";
+import { clock, duration, unit } from "./words.js";
 
-const [WIDTH, HEIGHT, PAD] = [320, 280, 22];
+const [WIDTH, HEIGHT, PAD] = [340, 280, 30];
 const METRES_PER_DEGREE = 111_195;
 // A box that never leaves a square of this size has no route.
 const LEAST_M = 100;
-// From low to high. No green: a low level is not a verdict.
-const RAMP = ["#7fb2f0", "#8d8fe0", "#b26cc4", "#d9508f", "#ee5a4f", "#b81d24"];
+const STANDING_M_S = 0.5;
+const STOP_S = 30;
+const MAX_TIMES = 6;
+// From low to high, each with the share of the limit that it reaches. No green: it is no verdict.
+const BANDS = [
+  { name: "low", upTo: 0.5, words: "Under half" },
+  { name: "near", upTo: 1, words: "Under" },
+  { name: "over", upTo: 2, words: "Over" },
+  { name: "far", upTo: Infinity, words: "Over twice" },
+];
+const UNMEASURED = { name: "unmeasured", words: "Not measured" };
+const UNJUDGED = { name: "unjudged", words: "Measured" };
 
-export function routeCard({ route }, plot) {
-  const points = projected(route);
-  const fixes = points.filter(Boolean);
-  const [xs, ys] = [0, 1].map((axis) => fixes.map((point) => point[axis]));
-  const [wide, tall] = [xs, ys].map((all) => Math.max(...all) - Math.min(...all));
-  if (Math.max(wide, tall) < LEAST_M) return null;
-
-  const levels = plot.along_route.filter((value, row) => value != null && points[row]);
-  const [low, high] = levels.length ? [Math.min(...levels), Math.max(...levels)] : [];
-  const scale = Math.min((WIDTH - 2 * PAD) / wide, (HEIGHT - 3 * PAD) / tall);
-  const [midX, midY] = [Math.min(...xs) + wide / 2, Math.min(...ys) + tall / 2];
-  const at = ([x, y]) =>
-    [WIDTH / 2 + (x - midX) * scale, (HEIGHT - PAD) / 2 - (y - midY) * scale].map((v) =>
-      v.toFixed(1),
-    );
-
+/** `time` is the moment that is pointed at, or null. */
+export function routeCard(device, plot, time) {
+  const map = mapOf(device.route);
+  if (!map) return null;
+  const limit = lowestLimit(plot);
+  const legs = map.fixes.map((fix) => ({ fix, band: bandOf(plot.along_route[fix.row], limit) }));
   // Where the bus passed twice, the higher level lies on top.
-  const legs = points.flatMap((point, row) =>
-    point ? [{ from: points[row - 1] ?? point, point, level: plot.along_route[row] }] : [],
-  );
-  const shade = ({ level }) =>
-    level == null
-      ? -1
-      : Math.min(RAMP.length - 1, Math.floor((RAMP.length * (level - low)) / (high - low || 1)));
-  const strokes = [-1, ...RAMP.keys()].map((index) => {
-    const d = legs
-      .filter((leg) => shade(leg) === index)
-      .map((leg) => `M${at(leg.from)}L${at(leg.point)}`)
-      .join("");
-    return (
-      d &&
-      (index < 0 ? svg("path.leg.unmeasured", { d }) : svg("path.leg", { d, stroke: RAMP[index] }))
-    );
+  const bands = [UNMEASURED, UNJUDGED, ...BANDS].filter((b) => legs.some(({ band }) => band === b));
+  const strokes = bands.map((band) => {
+    const own = legs.filter((leg) => leg.band === band);
+    const d = own.map(({ fix }) => `M${map.byRow[fix.row - 1]?.at ?? fix.at}L${fix.at}`).join("");
+    return svg(`path.leg.${band.name}`, { d });
   });
-  const [cx, cy] = at(fixes.at(-1));
+  const alerts = spellsOf(plot, device)
+    .map((spell) => ({ spell, fix: map.fixAt(spell.start) }))
+    .filter(({ fix }) => fix);
+  const [stops, pointed] = [stopsOf(map), time != null && map.fixAt(time)];
   const picture = svg(
-    "svg",
-    {
-      viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
-      role: "img",
-      "aria-label": `Route, coloured by ${plot.label}`,
-    },
+    "svg.picture",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Route, by ${plot.label}` },
     strokes,
-    svg("circle.here", { cx, cy, r: 6 }),
-    scaleBar(scale),
-  );
-  const ramp = h(
-    "span.ramp",
-    RAMP.map((background) => h("i", { style: { background } })),
+    stops.map(({ fix, text }) => dot("stop", fix, 2.2, svg("title", text))),
+    dot("here", map.fixes.at(-1), 5.5),
+    times(map, alerts),
+    alerts.map(({ spell, fix }) => alertMark(fix, spell)),
+    pointed && dot("pointer", pointed, 9),
+    scaleBar(map.scale),
   );
   const legend = h(
     "small.legend",
-    h("span", number(low), ramp, `${number(high)} ${unit(plot.unit)}`),
-    legs.some((leg) => leg.level == null) && h("span.key.unmeasured", "Not measured"),
-    h("span", "○ Last fix"),
+    bands.map(({ name, words }) => h(`span.key.${name}`, words)),
+    stops.length > 0 && h("span.key.stop", "Stop"),
+    alerts.length > 0 && h("span.key.mark", "Alert began"),
+    h("span.key.here", "Last position"),
   );
-  return card("route", ["Route", h("small", `highest ${plot.label} on the way`)], picture, legend);
+  const against = limit ? `against the ${limitName(limit, plot)}` : "has no limit";
+  return card("route", ["Route", h("small", `${plot.label} ${against}`)], picture, legend);
+}
+
+/** When the bus was nearest to a point of the picture. */
+export function timeOnRoute(route, point) {
+  const away = (fix) => distance(fix.at, point);
+  return mapOf(route).fixes.reduce((best, fix) => (away(fix) <= away(best) ? fix : best)).time;
+}
+
+const distance = ([x1, y1], [x2, y2]) => Math.hypot(x1 - x2, y1 - y2);
+
+function bandOf(level, limit) {
+  if (level == null) return UNMEASURED;
+  return limit ? BANDS.find(({ upTo }) => level <= upTo * limit.at) : UNJUDGED;
+}
+
+/** Each fix's row, time and place in the picture. Null if they make no route. */
+function mapOf(route) {
+  const points = projected(route);
+  const [xs, ys] = [0, 1].map((axis) => points.filter(Boolean).map((point) => point[axis]));
+  const [wide, tall] = [xs, ys].map((all) => Math.max(...all) - Math.min(...all));
+  if (Math.max(wide, tall) < LEAST_M) return null;
+  const scale = Math.min((WIDTH - 2 * PAD) / wide, (HEIGHT - 2.5 * PAD) / tall);
+  const [midX, midY] = [Math.min(...xs) + wide / 2, Math.min(...ys) + tall / 2];
+  const place = ([x, y]) => [WIDTH / 2 + (x - midX) * scale, (HEIGHT - PAD / 2) / 2 - (y - midY) * scale];
+  const { start, step_s } = route;
+  const byRow = points.map(
+    (metres, row) =>
+      metres && { row, metres, time: start + (row + 0.5) * step_s, at: place(metres).map((v) => +v.toFixed(1)) },
+  );
+  const fixAt = (time) => {
+    const row = Math.floor((time - start) / step_s);
+    return byRow[row] ?? byRow[row - 1];
+  };
+  return { scale, step_s, byRow, fixes: byRow.filter(Boolean), fixAt };
 }
 
 /** Metres east and north of the first fix; null where there was none. */
@@ -77,6 +102,50 @@ function projected({ lat, lon }) {
     if (north == null || lon[row] == null) return null;
     const east = ((lon[row] - lon[first] + 540) % 360) - 180;
     return [east * shrink * METRES_PER_DEGREE, (north - lat[first]) * METRES_PER_DEGREE];
+  });
+}
+
+/** Where it stood for `STOP_S` or more. */
+function stopsOf({ byRow, step_s }) {
+  const stood = (fix) => {
+    const before = fix && byRow[fix.row - 1];
+    return before && distance(before.metres, fix.metres) < STANDING_M_S * step_s;
+  };
+  return runs(byRow, stood)
+    .map((run) => ({ fix: byRow[run[0] - 1], seconds: (run.length + 1) * step_s }))
+    .filter(({ seconds }) => seconds >= STOP_S)
+    .map(({ fix, seconds }) => ({ fix, text: `Stood ${duration(seconds)} from ${clock(fix.time)}` }));
+}
+
+const dot = (kind, { at: [cx, cy] }, r, ...more) => svg(`circle.${kind}`, { cx, cy, r }, more);
+
+function alertMark({ at }, { start, text }) {
+  return svg(
+    "g.mark",
+    { transform: `translate(${at})` },
+    svg("title", `${clock(start)}: ${unit(text)}`),
+    svg("path", { d: "M0,-9L9,7H-9Z" }),
+    svg("path.sign", { d: "M0,-3V1M0,4v.1" }),
+  );
+}
+
+/** The times of the alerts, of both ends and of some round hours, as far as there is room. */
+function times({ fixes, fixAt }, alerts) {
+  const [first, last] = [fixes[0], fixes.at(-1)];
+  const tick_s = TICKS_S.find((s) => (last.time - first.time) / s <= MAX_TIMES);
+  const wanted = [
+    ...alerts.map(({ spell, fix }) => [fix, spell.start, "alarm"]),
+    [last, last.time],
+    [first, first.time],
+    ...multiples(tick_s, first.time, last.time).map((time) => [fixAt(time), time]),
+  ];
+  const taken = [];
+  return wanted.map(([fix, time, kind = ""]) => {
+    if (!fix) return null;
+    const [x, y] = fix.at;
+    if (taken.some(([x2, y2]) => Math.abs(x - x2) < 46 && Math.abs(y - y2) < 26)) return null;
+    taken.push(fix.at);
+    return [dot("time", fix, 1.8), svg(`text.middle.time.${kind}`, { x, y: y - 13 }, clock(time))];
   });
 }
 

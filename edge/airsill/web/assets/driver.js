@@ -1,0 +1,50 @@
+// One bus at a glance: how the air is, and what to do.
+
+import { changed } from "./address.js";
+import { isJudged, leadOf, level, note } from "./device.js";
+import { h, heading, icon, toneOf } from "./dom.js";
+import { clock, unit } from "./words.js";
+
+const MAX_LEVELS = 3;
+// The advice of any other notice is for the workshop.
+const FOR_DRIVERS = ["limit", "forecast", "saturated"];
+const USUAL = ["co2", "co", "pm25"];
+
+export function driverView(device, fleet) {
+  const [tone, alert] = [toneOf(device), leadOf(device)?.alert];
+  const advice = FOR_DRIVERS.includes(alert?.cause) && alert.advice;
+  return h(
+    `div.driver.${tone}`,
+    h(
+      "div.top",
+      heading(device.name),
+      h("span", clock(fleet.time)),
+      h("a", { href: changed({ view: "" }) }, "More"),
+    ),
+    h(
+      "div.verdict",
+      { "aria-live": "assertive" },
+      h("h2", icon(tone), device.headline),
+      advice && h("p.advice", advice),
+      h("p.reason", unit(device.reason)),
+    ),
+    h("ul", levels(device)),
+  );
+}
+
+/** The pollutant of an alarm is always among them. */
+function levels(device) {
+  const judged = device.quantities.filter(({ name }) => isJudged(device, name));
+  const names = [device.alarm?.quantity, ...USUAL, ...judged.map(({ name }) => name)];
+  const measured = [...new Set(names)].filter((name) => judged.some((q) => q.name === name));
+  return judged
+    .filter(({ name }) => measured.slice(0, MAX_LEVELS).includes(name))
+    .map((q) =>
+      h(
+        "li",
+        h("bdi", device.labels[q.name]),
+        h("p", h("b", level(q, device)), ` ${unit(q.unit)}`),
+        h("span", icon(q.standing), note(q, device)),
+      ),
+    );
+}
