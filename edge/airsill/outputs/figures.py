@@ -17,7 +17,8 @@ def _figure(result: Result) -> str:
     negligible = 10.0 ** math.floor(math.log10(limit / 100))
     if value < negligible:
         return f"< {negligible:,g}"
-    rounded = round(value) if value >= 100 else float(f"{value:.3g}")
+    digits = 3 if value >= 10 else 2
+    rounded = round(value) if value >= 100 else float(f"{value:.{digits}g}")
     if (rounded > limit) != (value > limit):
         rounded = value
     return f"{'≥ ' if result.saturated else ''}{rounded:,.7g}"

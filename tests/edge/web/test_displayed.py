@@ -1,8 +1,14 @@
 """What the displays share: incidents, a sensor's word, and the standing's point."""
 
 import re
+from types import SimpleNamespace
+
+import pytest
+from msgspec import structs
 
 from airsill.alerts.episode import Episode
+from airsill.engine.status import worst_first
+from airsill.outputs.figures import against_limit
 from airsill.outputs.incidents import incidents
 from airsill.outputs.influx_states import StandingPoints
 from rig import HOUR, Rig
@@ -64,4 +70,33 @@ def test_a_standing_is_written_each_minute_and_when_it_changes():
     assert b'standing,device=bus standing="on_track",reason="Under every' in written[-1].lines
     rig.send(290, co=300)
     [chunk] = points.take_due([rig.view])
-    assert b'standing="exceeded",reason="CO reading has reached 300 ppm' in chunk.lines
+    assert b'standing="exceeded",reason="CO reading went above the niosh ceiling' in chunk.lines
+
+
+def test_a_notice_does_not_lift_a_mild_alert_above_a_graver_one():
+    rig = Rig()
+    rig.series(0, 60, 10, co=1)
+    mild, notice = episode("mild", 0, None, "info"), episode("dead", 0, None, "critical", "silent")
+    views = [
+        structs.replace(rig.view, device=device, standing="exceeded", alerts=alerts)
+        for device, alerts in {"a": (mild, notice), "b": (episode("graver", 0, None),)}.items()
+    ]
+    assert [view.device for view in worst_first(views)] == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("value", "limit", "text"),
+    [
+        (3049.27, 2500, "3,049 of 2,500 ppm"),
+        (0.9493, 10, "0.95 of 10 ppm"),
+        (0.000016, 2, "< 0.01 of 2 ppm"),
+        (500.45, 500.4, "500.45 of 500.4 ppm"),
+        (250.49, 250.5, "250 of 250.5 ppm"),
+        (2500.3, 2500, "2,500.3 of 2,500 ppm"),
+    ],
+)
+def test_a_figure_is_rounded_but_never_across_its_limit(value, limit, text):
+    assert (
+        against_limit(SimpleNamespace(value=value, limit=limit, unit="ppm", saturated=False))
+        == text
+    )

@@ -125,8 +125,9 @@ def test_health_fails_when_the_loop_stands_still(mosquitto, tmp_path):
 
 
 def test_no_answer_holds_a_secret(site):
-    assert "no answer" in site.json("/api/fleet")["outputs"][0]["error"]
-    for path in ("/", "/healthz", "/metrics", "/api/fleet"):
+    error = site.json("/api/fleet")["outputs"][0]["error"]
+    assert error.startswith("no answer") and error.endswith("(Connection refused)")
+    for path in ("/", "/healthz", "/metrics", "/api/fleet", "/api/history"):
         assert PASSWORD not in site.get(path).text
 
 
@@ -152,6 +153,8 @@ def test_other_requests_are_refused(site):
     assert site.get("/../site.toml").status == 404
     assert site.get("/api/device?name=%ff%00").status == 404
     assert site.get("/api/device?name=x&span=99999h").status == 400
+    assert "like 2026-03-31" in site.get("/api/history?day=2026-02-30").text
+    assert site.json("/api/history?day=0001-01-01")["days"] == []
     head = site.get("/", "HEAD")
     assert (head.status, head.text) == (200, "")
     assert "default-src 'none'" in head.headers["Content-Security-Policy"]

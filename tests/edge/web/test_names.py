@@ -44,7 +44,7 @@ def test_it_reaches_the_page_and_the_metrics(site, visit):
     until(lambda: site.get(f"/api/device?{urlencode({'name': DEVICE})}").status == 200)
     assert f'device="{DEVICE}",sensor="{SENSOR}"' in site.get("/metrics").text
     page = visit(site, width=360)
-    assert DEVICE in page.text_content("body")
+    assert DEVICE in page.text_content("h1")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 

@@ -22,13 +22,11 @@ def test_a_refusal_at_a_limit_fails_the_health_check_and_is_in_the_metrics(site)
     assert f'airsill_refusal_time_seconds{{reason="{REASON}"}}' in metrics
 
 
-def test_it_is_on_the_page_with_its_topic_as_text(site, browser):
-    page = browser.new_page()
-    page.goto(site.url)
+def test_it_is_on_the_page_with_its_topic_as_text(site, visit):
+    page = visit(site, view="system")
     row = page.get_by_role("listitem").filter(has_text=REASON)
     expect(row).to_contain_text("sensors/bus/<b>69")
     expect(row).to_contain_text("6 messages")
-    page.close()
 
 
 def test_it_is_in_the_terminal_after_a_restart_too(site, airsill):

@@ -1,6 +1,6 @@
 // What the agent has answered. An answer that is overdue is no longer believed.
 
-import { address, choices, replaceAddress } from "./address.js";
+import { address, changed, choices, replaceAddress } from "./address.js";
 
 export const POLL_MS = 2000;
 export const SPANS = ["1h", "3h", "8h", "24h"];
@@ -27,8 +27,8 @@ export async function refresh() {
     const fleet = await get("api/fleet");
     if (fleet.refusal != null) throw new Error(fleet.refusal);
     // A box that watches one bus opens on that bus.
-    if (!location.hash && fleet.devices.length === 1) {
-      replaceAddress(address({ device: fleet.devices[0].name }));
+    if (!choices().device && !choices().view && fleet.devices.length === 1) {
+      replaceAddress(changed({ device: fleet.devices[0].name }));
     }
     const more = choices().view === "history" ? await askHistory() : await askDevice(fleet);
     news = { fleet, device: null, ...more, answered: Date.now(), failed: false };
@@ -41,7 +41,7 @@ export async function refresh() {
 
 async function askDevice(fleet) {
   const name = choices().device;
-  if (document.hidden || !fleet.devices.some((row) => row.name === name)) return {};
+  if (!fleet.devices.some((row) => row.name === name)) return {};
   const device = await get(`api/device?${new URLSearchParams({ name, span: spanOf(fleet) })}`);
   return device.refusal == null ? { device } : {};
 }

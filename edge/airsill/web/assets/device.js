@@ -24,7 +24,7 @@ export function unheard(name) {
 
 /** Its name, its tabs and its standing. A row of the fleet's list is enough for these. */
 export function deviceTop(device, fleet) {
-  const current = choices().view in TABS ? choices().view : "";
+  const current = Object.hasOwn(TABS, choices().view) ? choices().view : "";
   const tabs = Object.entries(TABS).map(([view, name]) =>
     h("a", { href: changed({ view, day: "" }), "aria-current": view === current }, name),
   );

@@ -48,8 +48,10 @@ function copyAttributes(to, from) {
   const gone = to.getAttributeNames().filter((name) => name !== "open" && !from.hasAttribute(name));
   for (const name of gone) to.removeAttribute(name);
   for (const { name, value } of from.attributes) {
+    if (to.getAttribute(name) === value) continue;
     if (name === "style") to.style.cssText = value;
-    else if (to.getAttribute(name) !== value) to.setAttribute(name, value);
+    else to.setAttribute(name, value);
+    if (name === "value" && to.value !== value) to.value = value;
   }
 }
 

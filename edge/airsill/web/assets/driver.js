@@ -41,7 +41,7 @@ function levels(device) {
     .filter(({ name }) => measured.slice(0, MAX_LEVELS).includes(name))
     .map((q) =>
       h(
-        "li",
+        `li.${q.standing}`,
         h("bdi", device.labels[q.name]),
         h("p", h("b", level(q, device)), ` ${unit(q.unit)}`),
         h("span", icon(q.standing), note(q, device)),

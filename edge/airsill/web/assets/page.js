@@ -14,13 +14,14 @@ import { faultBanners, problemCount, systemView } from "./system.js";
 import { clock, useZone } from "./words.js";
 
 const SECTIONS = { fleet: "Fleet", history: "Alert history", system: "System" };
+const HIDDEN_POLL_MS = 5000;
 let timer;
 
 // It goes on in a hidden tab, whose title must still show an alarm.
 async function poll() {
   clearTimeout(timer);
   if (!(await refresh())) return;
-  timer = setTimeout(poll, POLL_MS);
+  timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   draw();
   takePlace();
 }
@@ -38,7 +39,7 @@ function draw() {
   // The device's own answer is the newer one, so the two never disagree.
   const rows = fleet.devices.map((row) => (row.name === device?.name ? device : row));
   const open = rows.find((row) => row.name === chosen.device);
-  const section = chosen.device || !(chosen.view in SECTIONS) ? "fleet" : chosen.view;
+  const section = chosen.device || !Object.hasOwn(SECTIONS, chosen.view) ? "fleet" : chosen.view;
   // A driver is not to be distracted by other buses.
   const watched = isDriver ? [open] : rows;
   followAlarms(rows, open);
@@ -84,12 +85,15 @@ function sectionLinks(current, fleet) {
       "a",
       { href: address({ view }), "aria-current": view === current },
       name,
-      view === "system" && problems > 0 && h("span.count", { title: "Problems" }, `${problems}`),
+      view === "system" && problems > 0 && [" ", h("span.count", { title: "Problems" }, `${problems}`)],
     ),
   );
 }
 
-addEventListener("hashchange", poll);
+addEventListener("hashchange", () => {
+  if (isLost()) draw();
+  poll();
+});
 addEventListener("resize", draw);
 document.addEventListener("visibilitychange", poll);
 $("view").addEventListener("input", ({ target }) => {
@@ -100,6 +104,9 @@ $("view").addEventListener("input", ({ target }) => {
 $("view").addEventListener("submit", (event) => {
   event.preventDefault();
   location.hash = changed({ day: event.target.day.value });
+});
+$("view").addEventListener("click", ({ target }) => {
+  if (target.closest(".tile")) document.querySelector(".plot")?.scrollIntoView({ block: "nearest" });
 });
 $("alarms").addEventListener("click", ({ target }) => {
   if (!target.closest("button")) return;

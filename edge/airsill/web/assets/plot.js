@@ -128,7 +128,7 @@ export function multiples(step, from, to) {
 }
 
 /** The unbroken stretches of `items` that pass `test`, each as a list of indices. */
-export function runs(items, test) {
+function runs(items, test) {
   const found = [];
   items.forEach((item, index) => {
     if (!test(item)) return;
@@ -166,16 +166,15 @@ function axes({ x, y, start, end, low, high, step, right, height }) {
   ];
 }
 
-function gaps(plot, frame) {
-  return runs(plot.gap, Boolean).map((run) => {
-    const [from, to] = [run[0], run.at(-1) + 1].map((row) => frame.middle(row - 0.5));
-    const label = { x: (frame.x(from) + frame.x(to)) / 2, y: frame.bottom - 8 };
-    const isMeasured = run.every((row) => plot.mean[row] != null);
-    return [
-      band("gap", from, to, frame),
-      frame.x(to) - frame.x(from) > 52 && svg("text.middle", label, isMeasured ? "in doubt" : "no data"),
-    ];
-  });
+function gaps({ gap, mean }, frame) {
+  const marked = (text, test) =>
+    runs([...gap.keys()], (row) => gap[row] && test(mean[row])).map((run) => {
+      const [from, to] = [run[0], run.at(-1) + 1].map((row) => frame.middle(row - 0.5));
+      const place = { x: (frame.x(from) + frame.x(to)) / 2, y: frame.bottom - 8 };
+      const hasRoom = frame.x(to) - frame.x(from) > 52;
+      return [band("gap", from, to, frame), hasRoom && svg("text.middle", place, text)];
+    });
+  return [marked("no data", (value) => value == null), marked("in doubt", (value) => value != null)];
 }
 
 function measured({ mean, peak }, { x, y, middle }) {

@@ -1,7 +1,7 @@
 // The route, coloured against a limit, with its times, stops and alerts. It needs no base map.
 
 import { card, h, svg } from "./dom.js";
-import { TICKS_S, limitName, lowestLimit, multiples, roundStep, runs, spellsOf } from "./plot.js";
+import { TICKS_S, limitName, lowestLimit, multiples, roundStep, spellsOf } from "./plot.js";
 import { clock, duration, unit } from "./words.js";
 
 const [WIDTH, HEIGHT, PAD] = [340, 280, 30];
@@ -42,7 +42,9 @@ export function routeCard(device, plot, time) {
     "svg.picture",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Route, by ${plot.label}` },
     strokes,
-    stops.map(({ fix, text }) => dot("stop", fix, 2.2, svg("title", text))),
+    stops.map(({ fix, seconds }) =>
+      dot("stop", fix, 2.2, svg("title", `Stood ${duration(seconds)} from ${clock(fix.time)}`)),
+    ),
     dot("here", map.fixes.at(-1), 5.5),
     times(map, alerts),
     alerts.map(({ spell, fix }) => alertMark(fix, spell)),
@@ -105,16 +107,17 @@ function projected({ lat, lon }) {
   });
 }
 
-/** Where it stood for `STOP_S` or more. */
-function stopsOf({ byRow, step_s }) {
-  const stood = (fix) => {
-    const before = fix && byRow[fix.row - 1];
-    return before && distance(before.metres, fix.metres) < STANDING_M_S * step_s;
-  };
-  return runs(byRow, stood)
-    .map((run) => ({ fix: byRow[run[0] - 1], seconds: (run.length + 1) * step_s }))
-    .filter(({ seconds }) => seconds >= STOP_S)
-    .map(({ fix, seconds }) => ({ fix, text: `Stood ${duration(seconds)} from ${clock(fix.time)}` }));
+/** Where it stood for `STOP_S` or more, and for longer than its GPS usually takes to report. */
+function stopsOf({ byRow, fixes, step_s }) {
+  const stays = [];
+  for (const fix of fixes) {
+    const before = byRow[fix.row - 1];
+    const stood = before && distance(before.metres, fix.metres) < STANDING_M_S * step_s;
+    if (stood) stays.at(-1).seconds += step_s;
+    else stays.push({ fix, seconds: step_s });
+  }
+  const usual_s = stays.map(({ seconds }) => seconds).sort((a, b) => a - b)[stays.length >> 1];
+  return stays.filter(({ seconds }) => seconds >= Math.max(STOP_S, 2 * usual_s));
 }
 
 const dot = (kind, { at: [cx, cy] }, r, ...more) => svg(`circle.${kind}`, { cx, cy, r }, more);
