@@ -40,7 +40,7 @@ def refusal(code: int, text: str) -> Reply:
 
 class Routes:
     def __init__(self, agent: Agent, settings: Settings) -> None:
-        self._agent, self._settings, self._limits = agent, settings, settings.limits()
+        self._agent, self._settings = agent, settings
         self._past = Past(settings.state_dir)
         self._history = AlertHistory(settings.state_dir, settings.zone)
         self._assets = {
@@ -101,11 +101,11 @@ class Routes:
         if view is None:
             return refusal(404, "No device of that name has been heard.")
         start = (view.time or 0.0) - api.SPANS_S[span]
-        predictions = self._past.since(name, start)
-        document = api.device(view, self._history.ended_since(name, start), self._limits)
+        predictions, limits = self._past.since(name, start), self._agent.limits(name)
+        document = api.device(view, self._history.ended_since(name, start), limits)
         if view.time is not None:
             history = partial(self._agent.history, name)
-            document |= api.plots(view, history, start, predictions, self._limits)
+            document |= api.plots(view, history, start, predictions, limits)
         return Reply(msgspec.json.encode(document))
 
     def _days(self, name: str | None, day: str, status: AgentStatus, working: bool) -> Reply:
