@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
 from airsill.alerts.sensor_alerts import FAULTS
+from airsill.cabin.demand import Demand
 from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import OF_SENSOR, quantity, sensor_column, split_column
 from airsill.engine.calibrating import BySensor, adjustments_at, calibrators_of
@@ -65,6 +66,8 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
     ventilation: dict[str, float]
     # The quantities in `air` whose sensor is in doubt.
     doubted: tuple[str, ...] = ()
+    # What its ventilation is asked to do. None for a device without a cabin.
+    demand: Demand | None = None
 
     @property
     def trusted_air(self) -> dict[str, float]:
