@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct, field
 
+from airsill.cabin.demand import DemandSetting
 from airsill.cabin.roster import Duty, read_roster, spans_by_vehicle
 from airsill.cabin.ventilation import Cabin
 from airsill.core.time import time_zone
@@ -142,6 +143,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
     roster: Path | None = None
     brief_scala: bool = False
     calibrations: Path | None = None
+    ventilation_demand: DemandSetting = "live"
     clock: Literal["auto", "system"] = "auto"
     state_dir: Path = Path("state")
     state_max_mb: Annotated[int, Meta(ge=1)] = 2000
@@ -190,6 +192,7 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
             brief_scala=self.brief_scala,
             roster=spans_by_vehicle(duties, self.zone),
             cabin=self.cabin,
+            demand=self.ventilation_demand,
             models=models,
             archive=archive,
             calibrations=calibrations,

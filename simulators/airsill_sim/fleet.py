@@ -8,23 +8,27 @@ from msgspec import Struct
 from airsill.core.periods import Shift
 from airsill.core.readings import Block
 from airsill.errors import InputError
+from airsill_sim.controller import Controllers
 from airsill_sim.faults import IN_THE_AIR, Fault, inject
 from airsill_sim.firmware import FIRMWARE, fit
 from airsill_sim.physics.devices import START, SimulatedDevice, bus, generator, roadside
 from airsill_sim.physics.instruments import TWIN
-from airsill_sim.physics.places import Spell
+from airsill_sim.physics.places import BusCabin, Spell
 from airsill_sim.physics.routes import ROUTES, Route
 from airsill_sim.samples import SimulatedReading, merge, samples
 
 # Each device holds only this many periods at a time, so memory does not grow with the run.
 STRETCH_PERIODS = 90
+# A bus that obeys the ventilation demand looks at it so often.
+OBEYING_S = 10.0
 
 
 class Fleet(Struct, frozen=True, kw_only=True):
     """Devices bus-1, bus-2, ... and roadside-1, ... They take routes and payloads in turn.
 
     Buses are powered in the daily shifts of `duty`, in UTC, or else always. They report their
-    `ignition` if asked, and with `twins` have a second gas sensor.
+    `ignition` if asked, and with `twins` have a second gas sensor. With `controllers` they obey
+    the ventilation demand.
     """
 
     buses: int = 1
@@ -40,6 +44,7 @@ class Fleet(Struct, frozen=True, kw_only=True):
     duty: tuple[Shift, ...] = ()
     ignition: bool = False
     twins: bool = False
+    controllers: Controllers | None = None
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -112,8 +117,11 @@ class Fleet(Struct, frozen=True, kw_only=True):
 
     def stretches(self, device: SimulatedDevice, stretch_s: float) -> Iterator[tuple[Block, ...]]:
         """The device's readings for the whole run, without the faults of reporting."""
-        done = 0.0
+        done, place, controllers = 0.0, device.place, self.controllers
         while done < self.seconds:
+            if controllers and device.name in controllers.buses and isinstance(place, BusCabin):
+                stretch_s = math.ceil(OBEYING_S / self.period_s) * self.period_s
+                place.obey(controllers.demand(device.name))
             yield device.run(min(stretch_s, self.seconds - done)).blocks
             done += stretch_s
 

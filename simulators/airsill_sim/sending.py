@@ -22,6 +22,8 @@ ASK_EVERY = 200
 UNANSWERED_PER_S = 2000
 FIRST_ANSWER_S = 2
 PATIENCE_S = 60
+# In step with the agent, a simulation waits for it after so many of its own seconds.
+IN_STEP_S = 20.0
 
 
 class Pace:
@@ -59,6 +61,11 @@ class Pace:
                 )
         self._sent += 1
 
+    def catch_up(self) -> None:
+        """Return once the agent has read everything so far, if there is an agent."""
+        if self._read is not None:
+            self._ask_until(self._sent, PATIENCE_S)
+
     def _ask_until(self, wanted: int, seconds: int) -> bool:
         # An agent that restarts can lose an ask, so each second brings another.
         for _ in range(max(seconds, 1)):
@@ -79,16 +86,22 @@ class Pace:
                 self._answered.notify()
 
 
-def send(posts: Iterable[Post], broker: Mqtt, speed: float) -> Generator[Post, None, None]:
+def send(
+    posts: Iterable[Post], broker: Mqtt, speed: float, *, in_step: bool = False
+) -> Generator[Post, None, None]:
     """Publish at `speed` times real time (infinite: flat out), yielding each post as it goes.
 
     It ends once the broker has acknowledged everything. Faster than real time it waits for the
-    agent; in real time it does not, as no real sensor would.
+    agent; in real time it does not, as no real sensor would. `in_step` waits so closely that
+    the agent's answers can act on what is sent next.
     """
     with Publisher(broker) as out, closing(Pace(out)) as pace:
-        origin = math.nan
+        origin, next_wait = math.nan, -math.inf
         for post in posts:
             if speed > 1:
+                if in_step and post.sent >= next_wait:
+                    next_wait = post.sent + IN_STEP_S
+                    pace.catch_up()
                 pace.make_room()
             if math.isnan(origin):
                 origin, began = post.sent, time.monotonic()

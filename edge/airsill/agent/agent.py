@@ -29,6 +29,7 @@ from airsill.outputs.delivery import Output, Uploader
 from airsill.outputs.home_assistant import HomeAssistantDiscovery
 from airsill.outputs.influx import InfluxOutput
 from airsill.outputs.mqtt import MqttPublisher, topic
+from airsill.outputs.ventilation import DemandPublisher
 from airsill.storage import schema
 from airsill.storage.lock import Lock
 from airsill.storage.salvage import salvage
@@ -101,6 +102,7 @@ class Agent:
     def run(self) -> None:
         """Until `stop`. A failure anywhere, on any thread, is raised here."""
         with self._held:
+            self._held.callback(lambda: self._demands.stop(self._checkpointer.clock.now()))
             systemd.notify("READY=1")
             while not self._stop.is_set():
                 self._turn_or_recover()
@@ -140,6 +142,8 @@ class Agent:
                 checkpointer.tick(listening=not (subscriber.draining or flood))
                 schedule.note_tick(self._system.monotonic())
         self._publish_alerts()
+        for device, demand in checkpointer.pipeline.take_demands().items():
+            self._demands.publish(device, demand, checkpointer.clock.now())
 
         window_is_full = len(subscriber.unacknowledged) >= subscriber.window
         hurry = replay_waits or flood or subscriber.draining or window_is_full
@@ -221,6 +225,7 @@ class Agent:
         episodes = self._store.latest_episodes()
         self._alert_states.note(episodes)
         self._publisher = MqttPublisher(subscriber, self._name, episodes)
+        self._demands = DemandPublisher(subscriber)
         self._discovery = home and HomeAssistantDiscovery(subscriber, self._name, home.prefix)
         self._schedule = Schedule(self._checkpointer, subscriber, self._system.monotonic())
         self._store_status()
@@ -331,6 +336,8 @@ class Agent:
         """Show the newest status to other threads, and on MQTT."""
         self.status = status = self._current_status()
         self._schedule.note_report(self._system.monotonic())
+        demands = {one.device: one.demand for one in status.devices if one.demand}
+        self._demands.publish_all(demands, status.time)
         self._publisher.states(status.devices)
         if self._discovery:
             self._discovery.publish(status.devices, status.time)

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from airsill.agent.refusals import Refusals
 from airsill.alerts.episode import Episode
+from airsill.cabin.demand import Demand
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message, Reading
 from airsill.engine.engine import Engine
@@ -49,6 +50,7 @@ class Pipeline:
         self._decoder = decoder
         self._outputs = outputs
         self._alerts: list[Episode] = []
+        self._new_demands: set[str] = set()
         self._unsaved = Unsaved()
         self._bytes_since_flush = 0
         self._refusals = refusals
@@ -115,6 +117,11 @@ class Pipeline:
         alerts, self._alerts = self._alerts, []
         return alerts
 
+    def take_demands(self) -> dict[str, Demand]:
+        """Those that have changed, as they are now. What they were in between is of no use."""
+        devices, self._new_demands = self._new_demands, set()
+        return {name: demand for name in devices if (demand := self.engine.demand(name))}
+
     def take_unsaved(self) -> Unsaved:
         unsaved, self._unsaved = self._unsaved, Unsaved()
         return unsaved
@@ -152,6 +159,7 @@ class Pipeline:
     def _keep(self, records: Records) -> None:
         chunks = [chunk for output in self._outputs for chunk in output.format(records)]
         self._alerts += records.alerts
+        self._new_demands.update(change.device for change in records.demands)
         self._unsaved.chunks += chunks
         self._unsaved.history += records.history
         self._unsaved.predictions += records.predictions

@@ -11,6 +11,7 @@ from msgspec import structs
 from airsill.alerts import drift, early_warning
 from airsill.alerts.episode import Episode, cut_short
 from airsill.alerts.incidents import in_order
+from airsill.cabin.demand import NO_READING, Demand
 from airsill.core.arrays import Floats
 from airsill.core.intervals import Intervals, gaps
 from airsill.core.readings import Block, Reading
@@ -20,9 +21,10 @@ from airsill.engine.backlog import Backlog, BacklogState
 from airsill.engine.calibrating import calibrated, calibrators_of, notice_rules
 from airsill.engine.capacity import ESTABLISHED_BY, IDLE_S, Claim, Gate
 from airsill.engine.dating import Dating, DeviceCalls
+from airsill.engine.demanding import Demanding
 from airsill.engine.monitor import Arrivals, Monitor, MonitorState, Step, StoredIntervals
 from airsill.engine.queue import ReadingQueue, to_block
-from airsill.engine.records import CheckedReadings, HistoryPiece, Records
+from airsill.engine.records import CheckedReadings, DemandChange, HistoryPiece, Records
 from airsill.engine.snapshot import SavedQueue, Snapshot
 from airsill.engine.status import DeviceStatus, Present, device_status, present
 from airsill.engine.watermark import Watermark
@@ -78,6 +80,7 @@ class Device:
         monitor.restore(history)
         self._monitor = monitor
         self._backlog = Backlog(monitor, self._stored, snapshot.backlog.load())
+        self._demanding = Demanding.of(monitor)
         self._changed = True
         self._far_from_limits = False
         self._last_stats: WindowStats | None = None
@@ -193,6 +196,10 @@ class Device:
     def close(self, max_intervals: float, records: Records) -> int:
         """Close what is due, stopping soon after `max_intervals`. Returns how many it closed."""
         closed = self._close(max_intervals, records)
+        if self._demanding:
+            lateness_s, received = self._allowed_lateness_s(), self._queue.clock.received
+            if demand := self._demanding.follow(lateness_s, received):
+                records.demands.append(DemandChange(self._name, demand))
         self._monitor.history.pack()
         return closed
 
@@ -257,10 +264,15 @@ class Device:
     def history(self, start: float, end: float, names: Sequence[str]) -> Intervals:
         return self._monitor.history.copy(start, end, names)
 
+    def demand(self, now: float) -> Demand | None:
+        if not self._demanding:
+            return None
+        if self._is_deaf(now):
+            return NO_READING
+        return self._demanding.current(self._queue.clock.received)
+
     def status(self, now: float) -> DeviceStatus:
-        clock, monitor = self._queue.clock, self._monitor
-        deaf = now - clock.received - self._watermark.listened_s > DEAF_S
-        deaf |= self._retained and clock.received - clock.latest > DEAF_S
+        monitor, deaf = self._monitor, self._is_deaf(now)
         lateness_s = self._allowed_lateness_s()
         # A display asks more often than intervals close, so their figures are worked out once.
         basis = monitor.state.closed, lateness_s, monitor.passive, deaf
@@ -270,7 +282,13 @@ class Device:
         predictions = () if deaf else tuple(self._models.latest)
         time = np.array([self._watermark.time(self._queue)])
         off_duty = not deaf and math.isfinite(time[0]) and bool(monitor.off_duty(time)[0])
-        return device_status(monitor, self._queue, self._present[1], predictions, off_duty)
+        demand = self.demand(now)
+        return device_status(monitor, self._queue, self._present[1], predictions, off_duty, demand)
+
+    def _is_deaf(self, now: float) -> bool:
+        clock = self._queue.clock
+        unheard = now - clock.received - self._watermark.listened_s > DEAF_S
+        return unheard or (self._retained and clock.received - clock.latest > DEAF_S)
 
     def _put(self, reading: Reading, time: float, received: float, retained: bool) -> None:
         self._queue.put(reading, time, received)

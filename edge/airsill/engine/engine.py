@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from airsill.alerts.episode import Episode
+from airsill.cabin.demand import Demand, DemandSetting
 from airsill.cabin.service import Declared
 from airsill.cabin.ventilation import Cabin
 from airsill.core.intervals import Intervals, gaps
@@ -77,6 +78,7 @@ class Engine:
     brief_scala : lower each TWA's limit for a shift of over 8 hours.
     roster : per device, the start and end of each of its duties, in epoch seconds.
     cabin : a bus's volume and load, for ventilation advice.
+    demand : a bus's ventilation demand: "live", "off", or "simulated" to answer old readings too.
     calibrations : a calibration file, or a folder of them.
     models : trained models to run.
     archive : gives back the `history` of earlier records. A backlog is judged among them.
@@ -101,6 +103,7 @@ class Engine:
         brief_scala: bool = False,
         roster: Mapping[str, tuple[Span, ...]] | None = None,
         cabin: Cabin | None = None,
+        demand: DemandSetting = "live",
         calibrations: str | Path | Calibrations | None = None,
         models: Sequence[ModelSlot] = (),
         archive: Archive = no_archive,
@@ -115,6 +118,7 @@ class Engine:
             parks=profile == "bus",
             lookback_s=max(DAY_S, history_needed_s(models)),
             cabin=(cabin or Cabin()) if profile == "bus" else None,
+            demand=demand,
             calibrations=_calibrations(calibrations),
         )
         self._slots = models
@@ -221,6 +225,11 @@ class Engine:
     def status(self) -> list[DeviceStatus]:
         """Each device as of the last tick. Asking changes nothing."""
         return self._each(lambda device: device.status(self._now))
+
+    def demand(self, device: str) -> Demand | None:
+        """What the device's status has as its ventilation demand."""
+        found = self._devices.get(device)
+        return found.demand(self._now) if found else None
 
     def history(self, device: str, start: float, end: float, names: Sequence[str]) -> Intervals:
         """A copy of a device's intervals, from the last day or more. Safe on any thread."""

@@ -328,9 +328,9 @@ class Monitor:
 
     def ventilation(self, times: Floats) -> dict[str, Floats]:
         """The cabin's estimates at `times`. The air changes needed are for the lowest CO2 limit."""
-        limits_ppm = [x.value * x.scale for x in self.options.limits if x.quantity == "co2"]
+        limit_ppm = self.options.lowest_limit("co2") or 0.0
         stops, cabin = self.history.rows(times), self.options.cabin
-        return ventilation_figures(self.history.grid, stops, cabin, min(limits_ppm, default=0))
+        return ventilation_figures(self.history.grid, stops, cabin, limit_ppm)
 
     def _total_afresh(self) -> None:
         self.history.total(self.history.grid.start, self.state.closed)

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec import Struct, field
 
 from airsill.alerts.episode import Episode
+from airsill.cabin.demand import Demand
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Block
@@ -54,6 +55,13 @@ class VentilationEstimates(Struct, frozen=True):
     figures: dict[str, Floats]
 
 
+class DemandChange(Struct, frozen=True):
+    """What a cabin's ventilation is asked to do from now on."""
+
+    device: str
+    demand: Demand
+
+
 class HourlyAqi(Struct, frozen=True):
     device: str
     index: Aqi
@@ -87,6 +95,7 @@ class Records(Struct):
     air: list[Air] = []
     exposure: list[Exposure] = []
     ventilation: list[VentilationEstimates] = []
+    demands: list[DemandChange] = []
     aqi: list[HourlyAqi] = []
     history: list[HistoryPiece] = []
     refused: list[Refused] = []

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
 from airsill.alerts.sensor_alerts import FAULTS
-from airsill.cabin.demand import Demand
+from airsill.cabin.demand import NO_READING, Demand
 from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import OF_SENSOR, quantity, sensor_column, split_column
 from airsill.engine.calibrating import BySensor, adjustments_at, calibrators_of
@@ -102,7 +102,8 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
 
     def outdated(self) -> "DeviceStatus":
         """What is left of it when newer readings would not have shown."""
-        return _judged(structs.replace(self, stale=True, off_duty=False))
+        demand = self.demand and NO_READING
+        return _judged(structs.replace(self, stale=True, off_duty=False, demand=demand))
 
 
 class Present(Struct, frozen=True):
@@ -122,6 +123,7 @@ def device_status(
     present: Present,
     predictions: tuple[Prediction, ...],
     off_duty: bool,
+    demand: Demand | None,
 ) -> DeviceStatus:
     firing, judged = monitor.firing, {limit.quantity for limit in monitor.options.applied}
     air = {name: mean for name, mean in present.air.items() if OF_SENSOR not in name}
@@ -141,6 +143,7 @@ def device_status(
         sensors=tuple(sensors),
         predictions=predictions,
         ventilation=present.ventilation,
+        demand=demand,
     )
     return _judged(status)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct, field, structs
 
+from airsill.cabin.demand import DemandSetting
 from airsill.cabin.service import Declared
 from airsill.cabin.ventilation import Cabin
 from airsill.core.periods import Shift
@@ -41,6 +42,7 @@ class SiteOptions(Struct, frozen=True, dict=True):
     lookback_s: float = DAY_S
     # Where it is known, alerts say how much fresh air the cabin needs.
     cabin: Cabin | None = None
+    demand: DemandSetting = "live"
     calibrations: Calibrations = field(default_factory=Calibrations)
 
     @property
@@ -55,6 +57,10 @@ class SiteOptions(Struct, frozen=True, dict=True):
 
     def judges(self, names: Iterable[str]) -> bool:
         return not self.judged.isdisjoint(names)
+
+    def lowest_limit(self, name: str) -> float | None:
+        """In stored units, of those that are judged live."""
+        return min((x.value * x.scale for x in self.applied if x.quantity == name), default=None)
 
     @cached_property
     def ceilings(self) -> tuple[Limit, ...]:

@@ -138,20 +138,31 @@ class Subscriber:
         self._backlog_is_old |= now - self._heard > MAX_AWAY_S
         self.draining, self._barrier_due, self._drain_began = True, self.connected, now
 
-    def publish(self, topic: str, payload: bytes, *, qos: int, retain: bool = True) -> bool:
-        """False, and nothing is kept, if the broker is away or not keeping up."""
+    def publish(
+        self, topic: str, payload: bytes, *, qos: int, retain: bool = True, expires_s: int = 0
+    ) -> bool:
+        """False, and nothing is kept, if the broker is away or not keeping up.
+
+        An MQTT 5 broker drops a message of QoS 0 after `expires_s`, if that is given.
+        """
         if not self.connected:
             return False
         retain &= self._retain_available
         # A fixed header, a topic's length, a packet id and properties take no more than this.
-        if len(topic.encode()) + len(payload) + 10 > self._max_packet_bytes:
+        if len(topic.encode()) + len(payload) + 15 > self._max_packet_bytes:
             self._too_large = f"The broker takes no message as large as that on {topic}."
             return True
         if qos:
             return self._outgoing.add(Publication(topic, payload, retain))
         if self._outgoing.is_all_refused:
             return False
-        return not (self._client.want_write() or self._client.publish(topic, payload, 0, retain).rc)
+        if self._client.want_write():
+            return False
+        properties: Any = None
+        if expires_s and self._mqtt5:
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.MessageExpiryInterval = expires_s
+        return not self._client.publish(topic, payload, 0, retain, properties).rc
 
     def close(self) -> None:
         """Hang up, reading on for a moment: a reset could make the broker drop our last words."""

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
+from airsill.cabin.demand import Mode
 from airsill.core.quantities import QUANTITIES
 from airsill.engine.status import DeviceStatus
 from airsill.mqtt.subscriber import Subscriber
@@ -31,6 +32,7 @@ DEVICE_CLASSES = {
 # States are repeated and not retained, so that none outlives an agent that hangs.
 REPEAT_S, EXPIRE_S = 10.0, 120
 LIMITS = "limits"
+VENTILATION = "ventilation"
 # Home Assistant ignores a word that is not among these, and would go on showing the last one.
 OPTIONS = ("exceeded", "attention", "off_duty", "on_track", "within")
 
@@ -82,19 +84,25 @@ class HomeAssistantDiscovery:
 
 def _entities(status: DeviceStatus) -> Iterator[str]:
     yield LIMITS
+    if status.demand:
+        yield VENTILATION
     yield from (n for sensor in status.sensors for n in sensor.quantities if n in DEVICE_CLASSES)
 
 
 def _state(status: DeviceStatus) -> dict[str, Any]:
     """An entity that is left out becomes unavailable, and one that is None becomes unknown."""
     air, word = status.trusted_air, status.standing
-    values = {name: air[name] for name in DEVICE_CLASSES if name in air}
+    values: dict[str, Any] = {name: air[name] for name in DEVICE_CLASSES if name in air}
+    if status.demand:
+        values[VENTILATION] = status.demand.mode
     return values if word == "stale" else values | {LIMITS: word if word in OPTIONS else None}
 
 
 def _description(name: str) -> dict[str, Any]:
     if name == LIMITS:
         return {"name": "Limits", "device_class": "enum", "options": OPTIONS}
+    if name == VENTILATION:
+        return {"name": "Ventilation demand", "device_class": "enum", "options": get_args(Mode)}
     about = QUANTITIES[name]
     return {
         "name": about.label,

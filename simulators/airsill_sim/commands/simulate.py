@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,6 +56,7 @@ MAX_SECONDS = 3660 * 86400
 )
 @click.option("--ignition", is_flag=True, help="Buses report their ignition.")
 @click.option("--twins", is_flag=True, help="Buses have a second gas sensor, gas-twin.")
+@click.option("--obey", is_flag=True, help="Buses follow the agent's ventilation demand.")
 @click.option("--gtfs", type=click.Path(exists=True, path_type=Path), help="Take its routes.")
 @click.option(
     "--payloads",
@@ -73,9 +75,16 @@ MAX_SECONDS = 3660 * 86400
     "stuck,device=bus-1,after=1h,for=3h. Repeatable.",
 )
 def simulate(
-    broker: str | None, history: Path | None, speed: float, interval: str, **options: Any
+    broker: str | None,
+    history: Path | None,
+    speed: float,
+    interval: str,
+    obey: bool,
+    **options: Any,
 ) -> None:
     """Simulate buses and roadside boxes: publish their readings, or write their history."""
+    if obey and not broker:
+        raise click.UsageError("--obey needs --broker URL, where an agent publishes the demand.")
     if history and not broker:
         from airsill_sim.history import write_history
 
@@ -84,7 +93,7 @@ def simulate(
         write_history(fleet, history, interval_s)
         click.echo(f"Wrote simulated history to {history}, in a file for each device.")
     elif broker and not history:
-        _publish(_fleet(speed, "1d" if speed > 1 else None, 1, **options), broker, speed)
+        _publish(_fleet(speed, "1d" if speed > 1 else None, 1, **options), broker, speed, obey)
     else:
         raise click.UsageError("Give either --broker URL or --history DIR.")
 
@@ -153,8 +162,11 @@ def _instant(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _publish(fleet: "Fleet", url: str, speed: float) -> None:
+def _publish(fleet: "Fleet", url: str, speed: float, obey: bool) -> None:
+    from msgspec.structs import replace
+
     from airsill.mqtt.client import broker_at
+    from airsill_sim.controller import controllers
     from airsill_sim.firmware import FIRMWARE, posts
     from airsill_sim.progress import count
     from airsill_sim.sending import send
@@ -167,9 +179,13 @@ def _publish(fleet: "Fleet", url: str, speed: float) -> None:
         )
     broker = broker_at(url)
     click.echo(f"Simulated data from {iso(fleet.start)}. Ctrl-C stops it.", err=True)
-    stream = (post for sample in fleet.samples() for post in posts(sample))
+    if obey and speed > 1:
+        click.echo('At this speed, the agent needs ventilation_demand = "simulated".', err=True)
     try:
-        sent = count(send(stream, broker, speed), "Messages")
+        with controllers(broker, fleet.names) if obey else nullcontext() as listening:
+            samples = replace(fleet, controllers=listening).samples()
+            stream = (post for sample in samples for post in posts(sample))
+            sent = count(send(stream, broker, speed, in_step=obey), "Messages")
     except KeyboardInterrupt:
         click.echo("Stopped.")
     else:

@@ -35,6 +35,7 @@ TEMPLATE = """\
 profile = "bus"
 device = "demo (simulated data)"
 clock = "system"
+ventilation_demand = "simulated"
 
 [mqtt]
 url = "mqtt://{broker}"

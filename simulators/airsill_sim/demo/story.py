@@ -1,4 +1,4 @@
-"""The demo itself: a morning in which one bus gets crowded, watched by the real agent."""
+"""The demo itself: a morning of two crowded buses and a dead sensor, watched by the agent."""
 
 import logging
 import math
@@ -19,9 +19,10 @@ from airsill.alerts.episode import Episode
 from airsill.config import Mqtt, Settings, load
 from airsill.mqtt.client import connect, disconnect
 from airsill.web import status_page
+from airsill_sim.controller import Controllers, controllers
 from airsill_sim.demo import setup
 from airsill_sim.demo.broker import embedded_broker, free_address
-from airsill_sim.demo.view import board, screen, story
+from airsill_sim.demo.view import PLOT, Asked, board, screen, story
 from airsill_sim.faults import Fault
 from airsill_sim.fleet import Fleet
 from airsill_sim.physics.devices import START
@@ -29,7 +30,16 @@ from airsill_sim.progress import count
 from airsill_sim.samples import native
 from airsill_sim.sending import send
 
-CROWDED = "bus-1"
+# Both fill up, with their air on recirculation. Only the second follows the ventilation demand.
+CROWDED, OBEYING = "bus-1", "bus-2"
+DYING = "bus-3"
+MORNING = START + 8.5 * 3600
+CROWD_AFTER_S = 1500
+FAULTS = (
+    Fault("crowd", CROWDED, after_s=CROWD_AFTER_S, lasting_s=2700),
+    Fault("crowd", OBEYING, after_s=CROWD_AFTER_S, lasting_s=2700),
+    Fault("dropout", DYING, "gas", after_s=5400, lasting_s=3600),
+)
 STORY_S = 2.25 * 3600
 LIVE_SPEED = 120
 PATIENCE_S = 60.0
@@ -45,22 +55,35 @@ class Watched(msgspec.Struct):
     agent: Agent
     running: Future[None]
     events: list[Episode] = []
+    asked: list[Asked] = []
 
     def publish(self, broker: Mqtt, seconds: float, speed: float) -> Iterator[None]:
         """Yields once for each message."""
-        crowd = Fault("crowd", CROWDED, after_s=1500, lasting_s=2700)
-        fleet = Fleet(
-            buses=3,
-            boxes=1,
-            start=START + 8.5 * 3600,
-            seconds=seconds,
-            period_s=10,
-            faults=(crowd,),
-        )
-        with closing(send(map(native, fleet.samples()), broker, speed)) as sent:
-            for _ in sent:
-                self.check()
-                yield
+        with controllers(broker, [OBEYING]) as listening:
+            fleet = Fleet(
+                buses=3,
+                boxes=1,
+                start=MORNING,
+                seconds=seconds,
+                period_s=10,
+                faults=FAULTS,
+                controllers=listening,
+            )
+            posts = map(native, fleet.samples())
+            with closing(send(posts, broker, speed, in_step=True)) as sent:
+                for post in sent:
+                    self.check()
+                    self._note_fresh_air(listening, post.sent)
+                    yield
+
+    def _note_fresh_air(self, listening: Controllers, time: float) -> None:
+        """The first time that each crowded bus asks for it."""
+        if time < MORNING + CROWD_AFTER_S:
+            return
+        for bus in sorted({CROWDED, OBEYING} - {asked.device for asked in self.asked}):
+            demand = listening.demand(bus)
+            if demand and demand.mode == "fresh":
+                self.asked.append(Asked(time, bus, demand.reason, obeyed=bus == OBEYING))
 
     def check(self) -> None:
         if self.running.done():
@@ -98,13 +121,14 @@ def play(folder: Path, console: Console, *, headless: bool) -> None:
 
 def _headless(watched: Watched, broker: Mqtt, console: Console, footer: str) -> None:
     console.print(footer)
+    console.print(PLOT)
     sent = count(watched.publish(broker, STORY_S, math.inf), "Messages")
     watched.wait_until(
         lambda: watched.agent.status.ledger["used"] >= sent,
         f"The agent did not use all {sent:,} messages.",
     )
     watched.wait_until(watched.has_cleared, f"No alert was raised and cleared on {CROWDED}.")
-    console.print(*story(watched.events), sep="\n")
+    console.print(*story(watched.events, watched.asked), sep="\n")
     console.print(board(watched.agent.status.devices))
 
 
@@ -112,7 +136,9 @@ def _live(watched: Watched, broker: Mqtt, console: Console, footer: str) -> None
     footer += f"\n{LIVE_SPEED} times real time. Ctrl-C ends the demo."
     with (
         Live(
-            get_renderable=lambda: screen(watched.agent.status.devices, watched.events, footer),
+            get_renderable=lambda: screen(
+                watched.agent.status.devices, watched.events, watched.asked, footer
+            ),
             console=console,
         ),
         suppress(KeyboardInterrupt),

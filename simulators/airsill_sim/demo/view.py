@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Group
@@ -27,12 +29,26 @@ COLOURS = {
 }
 BAR_CELLS = 7
 EVENTS_SHOWN = 2
+PLOT = (
+    "bus-1 and bus-2 will fill up, with their air on recirculation. Only bus-2 follows the "
+    "ventilation demand. Later, the gas sensor of bus-3 will die."
+)
 
 
-def screen(devices: Sequence[DeviceStatus], events: Sequence[Episode], footer: str) -> Group:
-    log = story(events)[-EVENTS_SHOWN:]
-    quiet = Text("No alert yet. Watch bus-1: it fills up, with its air on recirculation.")
-    return Group(board(devices), *(log or [quiet]), "", Text(footer, "dim"))
+class Asked(NamedTuple):
+    """A crowded bus has asked for fresh air."""
+
+    time: float
+    device: str
+    reason: str
+    obeyed: bool
+
+
+def screen(
+    devices: Sequence[DeviceStatus], events: Sequence[Episode], asked: Sequence[Asked], footer: str
+) -> Group:
+    log = story(events, asked)[-EVENTS_SHOWN:]
+    return Group(board(devices), *(log or [Text(PLOT)]), "", Text(footer, "dim"))
 
 
 def board(devices: Sequence[DeviceStatus]) -> Group:
@@ -46,25 +62,36 @@ def board(devices: Sequence[DeviceStatus]) -> Group:
     return Group(title, "", _air(devices), _standings(devices), "")
 
 
-def story(events: Sequence[Episode]) -> list[Text]:
-    """A line when an incident begins or worsens, and when a measured one ends."""
-    lines = []
+def story(events: Sequence[Episode], asked: Sequence[Asked] = ()) -> list[Text]:
+    """A line when an incident begins or worsens, when a measured one ends, and for each `asked`."""
+    lines = [(one.time, _asked_line(one)) for one in asked]
     firing: dict[str, Episode] = {}
     for event in events:
         was_open = firing.pop(event.id, None) is not None
         is_told = not was_open if event.end is None else event.cause == "limit"
         if is_told and is_news(event, firing.values()):
-            lines.append(_line(event))
+            lines.append((event.end or event.start, _line(event)))
         if event.end is None:
             firing[event.id] = event
-    return lines
+    return [line for _, line in sorted(lines, key=itemgetter(0))]
+
+
+def _asked_line(asked: Asked) -> Text:
+    head = (f"{_clock(asked.time)} Fresh air {asked.device}: ", "bold cyan")
+    answer = (
+        "Its fan follows the demand." if asked.obeyed else "Nothing on board follows the demand."
+    )
+    return Text.assemble(head, f"{asked.reason}. {answer}")
 
 
 def _line(event: Episode) -> Text:
     if event.end is None:
         word, style = ("ALERT", "bold red") if event.cause == "limit" else ("Notice", "yellow")
         head = (f"{_clock(event.start)} {word} {event.device}: ", style)
-        return Text.assemble(head, f"{event.message.rstrip('.')}. {event.advice}")
+        said = f"{event.message.rstrip('.')}. {event.advice}"
+        if event.cause == "silent":
+            said += " A bus with a dead sensor is not green."
+        return Text.assemble(head, said)
     if event.outcome:
         head = (f"{_clock(event.end)} Ended {event.device}: ", "dim")
         return Text.assemble(head, f"{event.message}.")
@@ -94,11 +121,17 @@ def _standings(devices: Sequence[DeviceStatus]) -> Table:
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True, expand=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, ratio=1)
     for device in devices:
         standing = Text(device.standing.replace("_", " "), COLOURS[device.standing])
-        table.add_row(Text(device.device), standing, Text(device.reason))
+        table.add_row(Text(device.device), standing, _demand(device), Text(device.reason))
     return table
+
+
+def _demand(device: DeviceStatus) -> Text:
+    mode = device.demand.mode if device.demand else None
+    return Text(f"air: {mode}" if mode else "", "dim" if mode == "auto" else "cyan")
 
 
 def _gauge(result: Result) -> Text:

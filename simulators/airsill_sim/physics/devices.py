@@ -30,8 +30,9 @@ class Run(Struct, frozen=True):
     """A stretch of one device's time: a block per sensor, and the truth at each of `times`.
 
     `truth` has every measured name, free of noise and lag. For a bus it also has `air_changes`
-    (per hour) and `outdoor_co2`, which hold until the next time. The truth goes on through the
-    night, but there are readings only while the device is `powered`.
+    (per hour), the fan's share of them as `fan_air_changes`, and `outdoor_co2`, which hold until
+    the next time. The truth goes on through the night, but there are readings only while the
+    device is `powered`.
     """
 
     blocks: tuple[Block, ...]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from airsill.cabin.demand import Demand
 from airsill.cabin.ventilation import Cabin
 from airsill.core.arrays import Floats
 from airsill_sim.physics.city import EXHAUST, HOUR, Air, City, stillness, vapour
@@ -15,6 +16,8 @@ from airsill_sim.physics.mixing import Lags
 DOORS_PER_H = 15.0
 LEAKAGE_PER_H = 0.5
 LEAKAGE_PER_H_PER_M_S = 0.2
+# The most that the fan can take in, which is the top of its own schedule.
+FULL_FAN_PER_H = 9.0
 # Loss to surfaces and to the filter, per hour.
 LOSS_PER_H = {
     "no2": 1.5,
@@ -75,9 +78,16 @@ class BusCabin:
         self.coming = journey.legs()
         self.legs = [next(self.coming)]
         self.lags = Lags(step_s)
+        self._set_point_per_h: float | None = None
+
+    def obey(self, demand: Demand | None) -> None:
+        """From now on. On `auto`, or without a demand or power, the fan keeps its own schedule."""
+        self._set_point_per_h = demand.air_changes if demand else None
 
     def air(self, times: Floats) -> Air:
         leg = self._legs_at(times)
+        if self._set_point_per_h is not None:
+            leg["fan_per_h"][self.duty.powered(times)] = min(self._set_point_per_h, FULL_FAN_PER_H)
         weather, background = self.city.outdoors(times)
         speed = np.abs(leg["velocity"])
         passengers = leg["passengers"]
@@ -105,6 +115,7 @@ class BusCabin:
             "lon": np.interp(metres, self.route.metres, self.route.lon),
             "speed": speed,
             "air_changes": changes,
+            "fan_air_changes": leg["fan_per_h"],
             "outdoor_co2": outside["co2"],
             "outdoor_pm25": outside["pm25"],
         }
