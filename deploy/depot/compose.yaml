@@ -89,6 +89,7 @@ services:
     environment:
       MQTT_PASSWORD: ${MQTT_PASSWORD:?run ./setup.sh first}
       MQTT_AGENT_PASSWORD: &agent-password ${MQTT_AGENT_PASSWORD:?run ./setup.sh or ./upgrade.sh first}
+      MQTT_CONTROLLER_PASSWORD: ${MQTT_CONTROLLER_PASSWORD:-}
     command:
       - sh
       - -ec
@@ -96,6 +97,9 @@ services:
         umask 077
         echo "airsill:$$MQTT_PASSWORD" > /mosquitto/data/passwords
         echo "agent:$$MQTT_AGENT_PASSWORD" >> /mosquitto/data/passwords
+        if [ -n "$$MQTT_CONTROLLER_PASSWORD" ]; then
+          echo "controller:$$MQTT_CONTROLLER_PASSWORD" >> /mosquitto/data/passwords
+        fi
         mosquitto_passwd -U /mosquitto/data/passwords
         exec mosquitto -c /mosquitto/config/mosquitto.conf
     volumes:

@@ -32,6 +32,7 @@ INFLUX_READ_PASSWORD=$(secret)
 INFLUX_UPLOAD_PASSWORD=$(secret)
 MQTT_PASSWORD=$(secret)
 MQTT_AGENT_PASSWORD=$(secret)
+MQTT_CONTROLLER_PASSWORD=$(secret)
 
 # Grafana sends no e-mail until it has a mail server, given as host:port.
 ALERT_EMAIL=$email

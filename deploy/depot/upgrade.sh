@@ -23,6 +23,7 @@ start() {
     printf '\nDEPOT_ADDRESS=%s\nINFLUX_UPLOAD_PASSWORD=%s\nUNENCRYPTED_LISTEN=%s\n' \
       "$1" "$(secret)" "$(setting LISTEN)" >>.env
     echo "MQTT_AGENT_PASSWORD=$(secret)" >>.env
+    echo "MQTT_CONTROLLER_PASSWORD=$(secret)" >>.env
   fi
   [[ $(setting DEPOT_ADDRESS) == "$1" ]] ||
     fail "The upgrade was started for $(setting DEPOT_ADDRESS). See \"Certificates\" in docs/depot.md."

@@ -22,8 +22,6 @@ ASK_EVERY = 200
 UNANSWERED_PER_S = 2000
 FIRST_ANSWER_S = 2
 PATIENCE_S = 60
-# In step with the agent, a simulation waits for it after so many of its own seconds.
-IN_STEP_S = 20.0
 
 
 class Pace:
@@ -87,20 +85,21 @@ class Pace:
 
 
 def send(
-    posts: Iterable[Post], broker: Mqtt, speed: float, *, in_step: bool = False
+    posts: Iterable[Post], broker: Mqtt, speed: float, *, in_step_s: float = math.inf
 ) -> Generator[Post, None, None]:
     """Publish at `speed` times real time (infinite: flat out), yielding each post as it goes.
 
     It ends once the broker has acknowledged everything. Faster than real time it waits for the
-    agent; in real time it does not, as no real sensor would. `in_step` waits so closely that
-    the agent's answers can act on what is sent next.
+    agent; in real time it does not, as no real sensor would. After each `in_step_s` of the posts'
+    time it lets the agent catch up, so that its answers can act on what is sent next.
     """
     with Publisher(broker) as out, closing(Pace(out)) as pace:
-        origin, next_wait = math.nan, -math.inf
+        origin, waited = math.nan, math.inf
         for post in posts:
             if speed > 1:
-                if in_step and post.sent >= next_wait:
-                    next_wait = post.sent + IN_STEP_S
+                waited = min(waited, post.sent)
+                if post.sent >= waited + in_step_s:
+                    waited = post.sent
                     pace.catch_up()
                 pace.make_room()
             if math.isnan(origin):

@@ -27,6 +27,15 @@ def test_the_headless_demo_raises_and_clears_an_alert(headless):
     assert "warming up" not in said
 
 
+def test_a_crowded_bus_asks_for_fresh_air_and_a_dead_sensor_is_not_green(headless):
+    said = " ".join(headless[1].split())
+    assert said.index("Fresh air bus-1: It is full") < said.index("ALERT bus-1: CO2")
+    assert "Fresh air bus-2: It is full" in said
+    assert "ALERT bus-2" not in said
+    assert said.count("Dead sensor bus-3: No readings of CO2, CO") == 1
+    assert "bus-3 attention" in said
+
+
 def test_it_leaves_bundles_settings_and_state_that_other_commands_read(airsill, headless):
     out = headless[0] / "out"
     for model in ("co2-gart", "so2-mars-svr"):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from airsill_sim.fleet import Fleet
 
 COUNT = click.IntRange(0, 100_000)
+# Buses that obey the ventilation demand get no further ahead of the agent.
+IN_STEP_S = 20.0
 MAX_SECONDS = 3660 * 86400
 
 
@@ -185,7 +187,9 @@ def _publish(fleet: "Fleet", url: str, speed: float, obey: bool) -> None:
         with controllers(broker, fleet.names) if obey else nullcontext() as listening:
             samples = replace(fleet, controllers=listening).samples()
             stream = (post for sample in samples for post in posts(sample))
-            sent = count(send(stream, broker, speed, in_step=obey), "Messages")
+            sent = count(
+                send(stream, broker, speed, in_step_s=IN_STEP_S if obey else math.inf), "Messages"
+            )
     except KeyboardInterrupt:
         click.echo("Stopped.")
     else:

@@ -26,22 +26,22 @@ from airsill_sim.demo.view import PLOT, Asked, board, screen, story
 from airsill_sim.faults import Fault
 from airsill_sim.fleet import Fleet
 from airsill_sim.physics.devices import START
+from airsill_sim.physics.journeys import CAPACITY
 from airsill_sim.progress import count
-from airsill_sim.samples import native
+from airsill_sim.samples import SimulatedReading, native
 from airsill_sim.sending import send
 
 # Both fill up, with their air on recirculation. Only the second follows the ventilation demand.
 CROWDED, OBEYING = "bus-1", "bus-2"
 DYING = "bus-3"
-MORNING = START + 8.5 * 3600
-CROWD_AFTER_S = 1500
 FAULTS = (
-    Fault("crowd", CROWDED, after_s=CROWD_AFTER_S, lasting_s=2700),
-    Fault("crowd", OBEYING, after_s=CROWD_AFTER_S, lasting_s=2700),
+    Fault("crowd", CROWDED, after_s=1500, lasting_s=2700),
+    Fault("crowd", OBEYING, after_s=1500, lasting_s=2700),
     Fault("dropout", DYING, "gas", after_s=5400, lasting_s=3600),
 )
 STORY_S = 2.25 * 3600
 LIVE_SPEED = 120
+IN_STEP_S = 120.0
 PATIENCE_S = 60.0
 
 
@@ -63,27 +63,31 @@ class Watched(msgspec.Struct):
             fleet = Fleet(
                 buses=3,
                 boxes=1,
-                start=MORNING,
+                start=START + 8.5 * 3600,
                 seconds=seconds,
                 period_s=10,
                 faults=FAULTS,
                 controllers=listening,
             )
-            posts = map(native, fleet.samples())
-            with closing(send(posts, broker, speed, in_step=True)) as sent:
-                for post in sent:
+            posts = map(native, self._noting_fresh_air(fleet.samples(), listening))
+            with closing(send(posts, broker, speed, in_step_s=IN_STEP_S)) as sent:
+                for _ in sent:
                     self.check()
-                    self._note_fresh_air(listening, post.sent)
                     yield
 
-    def _note_fresh_air(self, listening: Controllers, time: float) -> None:
-        """The first time that each crowded bus asks for it."""
-        if time < MORNING + CROWD_AFTER_S:
-            return
-        for bus in sorted({CROWDED, OBEYING} - {asked.device for asked in self.asked}):
-            demand = listening.demand(bus)
-            if demand and demand.mode == "fresh":
-                self.asked.append(Asked(time, bus, demand.reason, obeyed=bus == OBEYING))
+    def _noting_fresh_air(
+        self, samples: Iterator[SimulatedReading], listening: Controllers
+    ) -> Iterator[SimulatedReading]:
+        """Notes the first time that each crowded bus is full and asks for it."""
+        waiting = {CROWDED, OBEYING}
+        for sample in samples:
+            bus = sample.device
+            if bus in waiting and sample.values.get("passengers") == CAPACITY:
+                demand = listening.demand(bus)
+                if demand and demand.mode == "fresh":
+                    self.asked.append(Asked(sample.time, bus, bus == OBEYING))
+                    waiting.remove(bus)
+            yield sample
 
     def check(self) -> None:
         if self.running.done():

@@ -40,7 +40,6 @@ class Asked(NamedTuple):
 
     time: float
     device: str
-    reason: str
     obeyed: bool
 
 
@@ -66,32 +65,37 @@ def story(events: Sequence[Episode], asked: Sequence[Asked] = ()) -> list[Text]:
     """A line when an incident begins or worsens, when a measured one ends, and for each `asked`."""
     lines = [(one.time, _asked_line(one)) for one in asked]
     firing: dict[str, Episode] = {}
+    silent: dict[tuple[float, str], list[str]] = {}
     for event in events:
         was_open = firing.pop(event.id, None) is not None
         is_told = not was_open if event.end is None else event.cause == "limit"
-        if is_told and is_news(event, firing.values()):
+        if is_told and event.cause == "silent":
+            silent.setdefault((event.start, event.device), []).append(event.quantity)
+        elif is_told and is_news(event, firing.values()):
             lines.append((event.end or event.start, _line(event)))
         if event.end is None:
             firing[event.id] = event
+    lines += [(time, _dead_line(time, bus, names)) for (time, bus), names in silent.items()]
     return [line for _, line in sorted(lines, key=itemgetter(0))]
 
 
 def _asked_line(asked: Asked) -> Text:
     head = (f"{_clock(asked.time)} Fresh air {asked.device}: ", "bold cyan")
-    answer = (
-        "Its fan follows the demand." if asked.obeyed else "Nothing on board follows the demand."
-    )
-    return Text.assemble(head, f"{asked.reason}. {answer}")
+    answer = "Its fan obeys." if asked.obeyed else "Its fan ignores that."
+    return Text.assemble(head, f"It is full, and asks for fresh air. {answer}")
+
+
+def _dead_line(time: float, device: str, names: Sequence[str]) -> Text:
+    head = (f"{_clock(time)} Dead sensor {device}: ", "bold yellow")
+    labels = ", ".join(quantity(name).label for name in names)
+    return Text.assemble(head, f"No readings of {labels}. Its air is unknown, so it is not green.")
 
 
 def _line(event: Episode) -> Text:
     if event.end is None:
         word, style = ("ALERT", "bold red") if event.cause == "limit" else ("Notice", "yellow")
         head = (f"{_clock(event.start)} {word} {event.device}: ", style)
-        said = f"{event.message.rstrip('.')}. {event.advice}"
-        if event.cause == "silent":
-            said += " A bus with a dead sensor is not green."
-        return Text.assemble(head, said)
+        return Text.assemble(head, f"{event.message.rstrip('.')}. {event.advice}")
     if event.outcome:
         head = (f"{_clock(event.end)} Ended {event.device}: ", "dim")
         return Text.assemble(head, f"{event.message}.")
@@ -149,7 +153,7 @@ def _prediction(device: DeviceStatus) -> Text:
             when = f"+{format_duration(said.horizon_s)}" if said.horizon_s else "now"
             value = f"{said.predicted:,.0f}" if said.predicted > 100 else f"{said.predicted:.1f}"
             return Text(f"{quantity(said.quantity).label} {when} {value}", "cyan")
-    return Text("warming up", "dim")
+    return Text("warming up" if "co2" in device.air else "no readings", "dim")
 
 
 def _clock(time: float) -> str:
