@@ -60,7 +60,7 @@ def by_mode(demand):
 
 
 def compare(make, hours=DAY_HOURS, follow=lambda demand: demand):
-    """The totals on its own schedule, with fresh air always, and obeying, of the bus from `make`."""
+    """The totals of one bus: on its own schedule, with fresh air always, and obeying."""
     return fixed(make(), hours, None), fixed(make(), hours, FULL), drive(make(), hours, follow)
 
 

@@ -105,6 +105,25 @@ def test_the_brokers_network_port_needs_tls_and_the_password(
         assert depot.run(*subscribe[:-1], alert, *agent, "-C", "1", "-W", "20").stdout == "firing\n"
 
 
+def test_a_controller_reads_the_demand_and_nothing_else_and_cannot_forge_it(
+    depot, services, tmp_path
+):
+    secrets = services["mosquitto"]["environment"]
+    agent = ["-u", "agent", "-P", secrets["MQTT_AGENT_PASSWORD"]]
+    controller = ["-u", "controller", "-P", secrets["MQTT_CONTROLLER_PASSWORD"]]
+    with Broker(tmp_path / "broker", services["mosquitto"], program("mosquitto")) as broker:
+        where = ["-h", HOST, "-p", str(broker.port)]
+        for who, level, said in (
+            (agent, "state", "private"),
+            (agent, "ventilation", "fresh"),
+            (controller, "ventilation", "forged"),
+        ):
+            message = ["-t", f"airsill/bus/{level}", "-q", "1", "-r", "-m", said]
+            depot.run(program("mosquitto_pub"), *where, *who, *message)
+        subscribe = [program("mosquitto_sub"), *where, *controller, "-t", "#", "-W", "1"]
+        assert subprocess.run(subscribe, capture_output=True).stdout == b"fresh\n"
+
+
 def test_simulated_buses_reach_grafanas_user_through_every_login(depot, services, tmp_path):
     broker = Broker(tmp_path / "broker", services["mosquitto"], program("mosquitto"))
     with broker, Database(tmp_path / "influx", services["influxdb"]["environment"]) as influx:

@@ -142,8 +142,7 @@ class Agent:
                 checkpointer.tick(listening=not (subscriber.draining or flood))
                 schedule.note_tick(self._system.monotonic())
         self._publish_alerts()
-        for device, demand in checkpointer.pipeline.take_demands().items():
-            self._demands.publish(device, demand, checkpointer.clock.now())
+        self._publish_demands()
 
         window_is_full = len(subscriber.unacknowledged) >= subscriber.window
         hurry = replay_waits or flood or subscriber.draining or window_is_full
@@ -283,6 +282,12 @@ class Agent:
             log.info("%s: %s: %s", episode.device, episode.state, episode.message)
         if alerts:
             self._schedule.note_alert()
+
+    def _publish_demands(self) -> None:
+        """Those that have changed do not wait for a report, unless that has them as outdated."""
+        for device, demand in self._checkpointer.pipeline.take_demands().items():
+            if self.status.broker.ok:
+                self._demands.publish(device, demand, self._checkpointer.clock.now())
 
     def _checkpoint(self) -> None:
         self._checkpointer.flush()

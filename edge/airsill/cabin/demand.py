@@ -136,7 +136,7 @@ class DemandRule:
     def _for_plume(self, time: float, air: Conditions, band: Band) -> Demand:
         is_on = self._demand.mode == "recirculate"
         if risk := self._risk(air, recirculated_s=time - self._since if is_on else 0.0):
-            if is_on:
+            if is_on or time < self._paused_until:
                 self._paused_until = time + PAUSE_AFTER_RISK_S
             return auto(risk)
         if air.worse_inside and not (is_on and time < self._since + SHORTEST_RECIRCULATION_S):
@@ -148,7 +148,7 @@ class DemandRule:
         if self._share(air.co2_ahead) >= band.recirculate_below:
             return auto(f"{air.plume} is high outside, but CO2 leaves no room to recirculate")
         if time < self._paused_until:
-            return auto(f"{air.plume} is high outside, but the air was recirculated just now")
+            return auto(f"{air.plume} is high outside, but recirculation is paused")
         return Demand("recirculate", 0.0, f"{air.plume} is high outside")
 
     def _risk(self, air: Conditions, recirculated_s: float) -> str:

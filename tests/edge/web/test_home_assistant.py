@@ -61,7 +61,8 @@ def home(site):
 
 
 def test_entities_appear_and_a_dead_sensor_or_agent_makes_them_unavailable(site, home):
-    def shows(**expected):
+    def shows(demand="auto", **expected):
+        expected["Ventilation demand"] = demand
         wanted = {(NAME, name): state for name, state in expected.items()}
         until(lambda: home.states() == wanted, what=home.states)
 
@@ -74,13 +75,14 @@ def test_entities_appear_and_a_dead_sensor_or_agent_makes_them_unavailable(site,
     site.send(readings(NAME, 4200, 6000, pm10=20))
     shows(CO2="unavailable", PM10="20.006", Limits="attention")
     site.agent.kill()
-    shows(CO2="unavailable", PM10="unavailable", Limits="unavailable")
+    shows("unavailable", CO2="unavailable", PM10="unavailable", Limits="unavailable")
 
 
 def test_a_stuck_sensor_is_unavailable(site, home):
     stuck = [(t, row | {"co2": 900}) for t, row in readings("bus", 3600, 6 * 3600, co2=900)]
     site.send([*readings("bus", 0, 3600, co2=900), *stuck])
     wanted = {("bus", "CO2"): "unavailable", ("bus", "Limits"): "attention"}
+    wanted["bus", "Ventilation demand"] = "auto"
     until(lambda: home.states() == wanted, what=home.states)
 
 
@@ -89,5 +91,5 @@ def test_similar_names_stay_apart_and_a_broker_that_forgot_is_told_again(site):
     site.broker.kill()
     site.broker.start()
     home = Home(site.broker)
-    until(lambda: len({config["unique_id"] for config in home.configs().values()}) == 4)
+    until(lambda: len({config["unique_id"] for config in home.configs().values()}) == 6)
     disconnect(home.client)
