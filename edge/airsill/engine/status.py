@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
 from airsill.alerts.sensor_alerts import FAULTS
@@ -68,6 +69,10 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
     doubted: tuple[str, ...] = ()
     # What its ventilation is asked to do. None for a device without a cabin.
     demand: Demand | None = None
+    profile: str = "bus"
+    # The silence in force, and the acknowledgements of open alerts. Neither changes the standing.
+    silence: Action | None = None
+    acknowledgements: tuple[Action, ...] = ()
 
     @property
     def trusted_air(self) -> dict[str, float]:
@@ -131,6 +136,7 @@ def device_status(
     sensors = (_sensor(name, queue, by_sensor, present) for name in queue.sensors)
     status = DeviceStatus(
         device=monitor.device,
+        profile="bus" if monitor.options.parks else "roadside",
         time=_known(monitor.state.closed),
         last_seen=_known(queue.clock.received),
         stale=present.stale,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from functools import cached_property
+from typing import get_args
 
 from msgspec import Struct, field, structs
 
@@ -44,6 +45,10 @@ class SiteOptions(Struct, frozen=True, dict=True):
     cabin: Cabin | None = None
     demand: DemandSetting = "live"
     calibrations: Calibrations = field(default_factory=Calibrations)
+
+    def __post_init__(self) -> None:
+        if self.demand not in (known := get_args(DemandSetting)):
+            raise InputError(f'demand is "{self.demand}". Use one of: {", ".join(known)}.')
 
     @property
     def history_s(self) -> float:

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
 from airsill.core.quantities import quantity
 from airsill.core.readings import Message
+from airsill.exposure.groups import DeviceGroup
 from airsill.models.prediction import Prediction
 from airsill.quality.serials import Serials
 from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_snapshot
@@ -128,6 +130,17 @@ def ended_episodes(db: sqlite3.Connection, device: str, at_most: int) -> list[Ep
     return _episodes(db, f"id IN ({newest})", device, at_most)
 
 
+def actions(db: sqlite3.Connection) -> list[Action]:
+    """In the order taken."""
+    rows = db.execute("SELECT data FROM meta WHERE key GLOB 'action: *' ORDER BY rowid")
+    return [msgspec.json.decode(expand(data), type=Action) for (data,) in rows]
+
+
+def withdrawals(db: sqlite3.Connection) -> list[str]:
+    """The forgotten devices of which the broker may still retain something."""
+    return meta(db, "withdrawals", list[str]) or []
+
+
 def predictions(db: sqlite3.Connection, first_row: int = 0) -> Iterator[Prediction]:
     sql = "SELECT data FROM predictions WHERE id >= ? ORDER BY id"
     for (data,) in db.execute(sql, (first_row,)):
@@ -155,6 +168,8 @@ def refused(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
 def serials(db: sqlite3.Connection, device: str) -> dict[str, Serials]:
     """Per quantity that can be calibrated: the serials that its sensor has sent."""
     row = db.execute("SELECT data FROM devices WHERE device = ?", (device,)).fetchone()
+    kept = "SELECT data FROM meta WHERE key = 'forgotten: ' || ?"
+    row = row or db.execute(kept, (device,)).fetchone()
     try:
         sensors = unpack_snapshot(row[0]).queue.sensors.values() if row else ()
     except (msgspec.DecodeError, LookupError, TypeError):
@@ -185,6 +200,12 @@ def read_timezone(state_dir: Path) -> str:
     """The agent's `timezone` setting."""
     with reading(state_dir) as db:
         return meta(db, "timezone", str) or "UTC"
+
+
+def read_groups(state_dir: Path) -> list[DeviceGroup]:
+    """What the agent judged its devices by, at its last start. Earlier releases did not say."""
+    with reading(state_dir) as db:
+        return meta(db, "groups", list[DeviceGroup]) or []
 
 
 def _pieces(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator[StoredPiece]:

@@ -43,6 +43,10 @@ url = "mqtt://{broker}"
 [web]
 listen = "{web}"
 
+[[devices]]
+names = ["roadside-*"]
+profile = "roadside"
+
 [[models]]
 path = "models/co2-gart"
 devices = ["bus-1", "bus-2", "bus-3"]
