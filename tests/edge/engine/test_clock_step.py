@@ -20,7 +20,7 @@ AS_SENT = re.compile(
     r"\.(suspect|behind\.stamp|repeat\.stamp|quarantined\.time|held\.\d+\.(1|0\.time))$"
 )
 # Worked out again when needed, apart from finished periods, which no longer fit the calendar.
-DROPPED = re.compile(r"\.(_last_stats|_present|_demanding|_next_close|finished)\b")
+DROPPED = re.compile(r"\.(_last_stats|_present|_demanding\.(_time|_rule)|_next_close|finished)\b")
 ON_THE_GRID = re.compile(r"\.(closed|measured|revisable|floor|grid\.start|since\.\w+)$")
 
 
