@@ -15,6 +15,7 @@ from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import gravity, leading
 from airsill.alerts.limit_alerts import without_value
 from airsill.alerts.sensor_alerts import FAULTS
+from airsill.cabin.demand import NO_READING, Demand
 from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import OF_SENSOR, quantity, sensor_column, split_column
 from airsill.core.time import parse_duration
@@ -79,6 +80,8 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
     ventilation: dict[str, float]
     # The quantities in `air` whose sensor is in doubt.
     doubted: tuple[str, ...] = ()
+    # What its ventilation is asked to do. None for a device without a cabin.
+    demand: Demand | None = None
     profile: str = "bus"
     # The silence in force, and the acknowledgements of open alerts. Neither changes the standing.
     silence: Action | None = None
@@ -132,7 +135,8 @@ class DeviceStatus(Struct, frozen=True, kw_only=True):
 
     def outdated(self) -> "DeviceStatus":
         """What is left of it when newer readings would not have shown."""
-        return _judged(structs.replace(self, stale=True, off_duty=False))
+        demand = self.demand and NO_READING
+        return _judged(structs.replace(self, stale=True, off_duty=False, demand=demand))
 
 
 def urgency(alert: Episode) -> tuple[tuple[int, bool], float, float]:
@@ -175,6 +179,7 @@ def device_status(
     present: Present,
     predictions: tuple[Prediction, ...],
     off_duty: bool,
+    demand: Demand | None,
 ) -> DeviceStatus:
     firing, judged = monitor.firing, {limit.quantity for limit in monitor.options.applied}
     air = {name: mean for name, mean in present.air.items() if OF_SENSOR not in name}
@@ -195,6 +200,7 @@ def device_status(
         sensors=tuple(sensors),
         predictions=predictions,
         ventilation=present.ventilation,
+        demand=demand,
     )
     return _judged(status)
 

@@ -35,12 +35,17 @@ TEMPLATE = """\
 profile = "bus"
 device = "demo (simulated data)"
 clock = "system"
+ventilation_demand = "simulated"
 
 [mqtt]
 url = "mqtt://{broker}"
 
 [web]
 listen = "{web}"
+
+[[devices]]
+names = ["roadside-*"]
+profile = "roadside"
 
 [[models]]
 path = "models/co2-gart"

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Group
@@ -27,12 +29,25 @@ COLOURS = {
 }
 BAR_CELLS = 7
 EVENTS_SHOWN = 2
+PLOT = (
+    "bus-1 and bus-2 will fill up, with their air on recirculation. Only bus-2 follows the "
+    "ventilation demand. Later, the gas sensor of bus-3 will die."
+)
 
 
-def screen(devices: Sequence[DeviceStatus], events: Sequence[Episode], footer: str) -> Group:
-    log = story(events)[-EVENTS_SHOWN:]
-    quiet = Text("No alert yet. Watch bus-1: it fills up, with its air on recirculation.")
-    return Group(board(devices), *(log or [quiet]), "", Text(footer, "dim"))
+class Asked(NamedTuple):
+    """A crowded bus has asked for fresh air."""
+
+    time: float
+    device: str
+    obeyed: bool
+
+
+def screen(
+    devices: Sequence[DeviceStatus], events: Sequence[Episode], asked: Sequence[Asked], footer: str
+) -> Group:
+    log = story(events, asked)[-EVENTS_SHOWN:]
+    return Group(board(devices), *(log or [Text(PLOT)]), "", Text(footer, "dim"))
 
 
 def board(devices: Sequence[DeviceStatus]) -> Group:
@@ -46,18 +61,34 @@ def board(devices: Sequence[DeviceStatus]) -> Group:
     return Group(title, "", _air(devices), _standings(devices), "")
 
 
-def story(events: Sequence[Episode]) -> list[Text]:
-    """A line when an incident begins or worsens, and when a measured one ends."""
-    lines = []
+def story(events: Sequence[Episode], asked: Sequence[Asked] = ()) -> list[Text]:
+    """A line when an incident begins or worsens, when a measured one ends, and for each `asked`."""
+    lines = [(one.time, _asked_line(one)) for one in asked]
     firing: dict[str, Episode] = {}
+    silent: dict[tuple[float, str], list[str]] = {}
     for event in events:
         was_open = firing.pop(event.id, None) is not None
         is_told = not was_open if event.end is None else event.cause == "limit"
-        if is_told and is_news(event, firing.values()):
-            lines.append(_line(event))
+        if is_told and event.cause == "silent":
+            silent.setdefault((event.start, event.device), []).append(event.quantity)
+        elif is_told and is_news(event, firing.values()):
+            lines.append((event.end or event.start, _line(event)))
         if event.end is None:
             firing[event.id] = event
-    return lines
+    lines += [(time, _dead_line(time, bus, names)) for (time, bus), names in silent.items()]
+    return [line for _, line in sorted(lines, key=itemgetter(0))]
+
+
+def _asked_line(asked: Asked) -> Text:
+    head = (f"{_clock(asked.time)} Fresh air {asked.device}: ", "bold cyan")
+    answer = "Its fan obeys." if asked.obeyed else "Its fan ignores that."
+    return Text.assemble(head, f"It is full, and asks for fresh air. {answer}")
+
+
+def _dead_line(time: float, device: str, names: Sequence[str]) -> Text:
+    head = (f"{_clock(time)} Dead sensor {device}: ", "bold yellow")
+    labels = ", ".join(quantity(name).label for name in names)
+    return Text.assemble(head, f"No readings of {labels}. Its air is unknown, so it is not green.")
 
 
 def _line(event: Episode) -> Text:
@@ -94,11 +125,17 @@ def _standings(devices: Sequence[DeviceStatus]) -> Table:
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True, expand=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, ratio=1)
     for device in devices:
         standing = Text(device.standing.replace("_", " "), COLOURS[device.standing])
-        table.add_row(Text(device.device), standing, Text(device.reason))
+        table.add_row(Text(device.device), standing, _demand(device), Text(device.reason))
     return table
+
+
+def _demand(device: DeviceStatus) -> Text:
+    mode = device.demand.mode if device.demand else None
+    return Text(f"air: {mode}" if mode else "", "dim" if mode == "auto" else "cyan")
 
 
 def _gauge(result: Result) -> Text:
@@ -116,7 +153,7 @@ def _prediction(device: DeviceStatus) -> Text:
             when = f"+{format_duration(said.horizon_s)}" if said.horizon_s else "now"
             value = f"{said.predicted:,.0f}" if said.predicted > 100 else f"{said.predicted:.1f}"
             return Text(f"{quantity(said.quantity).label} {when} {value}", "cyan")
-    return Text("warming up", "dim")
+    return Text("warming up" if "co2" in device.air else "no readings", "dim")
 
 
 def _clock(time: float) -> str:
