@@ -60,6 +60,7 @@ def fleet(
         "damage": status.damage,
         "outputs": status.outputs,
         "ledger": status.ledger,
+        "rollout": status.rollout,
         "refusals": status.refusals[::-1],
         "models": [
             {"name": m.name, "running": m.running, "version": m.version, "reason": m.reason}
