@@ -31,6 +31,8 @@ USUAL = ("co2", "co", "pm25", "no2", "pm10", "o3")
 # A unit of so many stored units, like ppm for a gas that is stored in ppb.
 COARSE = 100
 
+LimitsOf = Callable[[str], Sequence[Limit]]
+
 
 def faults(status: AgentStatus, working: bool) -> dict[str, str]:
     """What keeps the agent from doing its job. A failing upload does not: it waits on disk."""
@@ -45,10 +47,10 @@ def faults(status: AgentStatus, working: bool) -> dict[str, str]:
 
 
 def fleet(
-    status: AgentStatus, working: bool, settings: Settings, limits: Sequence[Limit]
+    status: AgentStatus, working: bool, settings: Settings, limits_of: LimitsOf
 ) -> dict[str, Any]:
     """The agent's health, and a line for each device, worst first."""
-    units = {name: shown_unit(name, limits) for name in _listed_quantities(status.devices)}
+    units = _columns(status.devices, limits_of)
     return {
         "name": status.name,
         "time": status.time,
@@ -59,6 +61,8 @@ def fleet(
         "clock": status.clock,
         "damage": status.damage,
         "outputs": status.outputs,
+        "rollout": status.rollout,
+        "actions": status.actions[::-1],
         "ledger": status.ledger,
         "rollout": status.rollout,
         "refusals": status.refusals[::-1],
@@ -127,6 +131,7 @@ def _summary(view: DeviceStatus) -> dict[str, Any]:
         "time": view.time,
         "alarm": view.alarm,
         "alarms": alarms,
+        "silence": view.silence,
     }
 
 
@@ -140,11 +145,11 @@ def _row(view: DeviceStatus, units: Mapping[str, Unit]) -> dict[str, Any]:
     return _summary(view) | {"levels": levels}
 
 
-def _listed_quantities(devices: Sequence[DeviceStatus]) -> list[str]:
-    """Of those that a limit covers, the usual ones first."""
-    judged = {result.quantity for view in devices for result in view.results}
-    in_order = dict.fromkeys([*USUAL, *sorted(judged)])
-    return [name for name in in_order if name in judged][:MAX_COLUMNS]
+def _columns(devices: Sequence[DeviceStatus], limits_of: LimitsOf) -> dict[str, Unit]:
+    """The quantities of the list: of those that a limit covers, the usual ones first."""
+    judged = {result.quantity: view.device for view in devices for result in view.results}
+    names = [name for name in dict.fromkeys([*USUAL, *sorted(judged)]) if name in judged]
+    return {name: shown_unit(name, limits_of(judged[name])) for name in names[:MAX_COLUMNS]}
 
 
 def _quantity(view: DeviceStatus, name: str, limits: Sequence[Limit]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from airsill.alerts.actions import SHORT_ID
 from airsill.alerts.episode import Episode
 from airsill.alerts.limit_alerts import without_value
 from airsill.core.quantities import quantity
@@ -23,6 +24,7 @@ class Entry(Struct, frozen=True):
     """
 
     alert: Episode
+    short_id: str
     text: str
     start: float
     end: float | None
@@ -80,6 +82,7 @@ def _entry(incident: Incident) -> Entry:
     ends = [episode.end for episode in counted if episode.end is not None]
     return Entry(
         alert=alert,
+        short_id=alert.id[:SHORT_ID],
         text=without_value(alert),
         start=min(episode.start for episode in counted),
         end=max(ends) if len(ends) == len(counted) else None,

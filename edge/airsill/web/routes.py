@@ -92,7 +92,8 @@ class Routes:
         return Reply(metrics.exposition(status, working).encode(), metrics.KIND)
 
     def _fleet(self, status: AgentStatus, working: bool) -> Reply:
-        return Reply(msgspec.json.encode(api.fleet(status, working, self._settings, self._limits)))
+        document = api.fleet(status, working, self._settings, self._agent.limits)
+        return Reply(msgspec.json.encode(document))
 
     def _device(self, name: str, span: str, status: AgentStatus, working: bool) -> Reply:
         if span not in api.SPANS_S:

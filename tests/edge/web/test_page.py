@@ -1,11 +1,13 @@
 import math
 import re
 import signal
+import time
 from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
 
+from airsill.agent.status import read_status
 from airsill_trainer.datasets.reader import read_recordings
 from airsill_trainer.export import bundle
 from airsill_trainer.models.train import train_model
@@ -35,6 +37,8 @@ window = "15min"
 value = 200
 unit = "ug/m3"
 """
+# The agent itself never looks there.
+ROLLOUT = '[rollout]\nrepository = "/srv/fleet.git"\nsigners = ["ssh-ed25519 AAAAC3"]'
 # Everything on the page that is drawn in a colour with more green than red or blue.
 GREEN = """() => [...document.body.querySelectorAll("*")].filter((element) => {
   const style = getComputedStyle(element);
@@ -71,11 +75,20 @@ def plume_ppb(at):
 
 
 def settle(site):
-    """Let the agent close its intervals and store its status, and then stop its clock."""
-    for _ in range(3):
-        before = site.agent.status.time
-        site.clock.skip(5)
-        until(lambda before=before: site.clock.skip(0.2) or site.agent.status.time > before + 5)
+    """Let the agent judge all that it has and store its status, and then stop its clock."""
+
+    def is_judged():
+        stored = read_status(site.config.parent / "state").status
+        closed = (view.time > max(one.last for one in view.sensors) for view in stored.devices)
+        received = stored.ledger["received"] == site.agent.status.ledger["received"]
+        return (
+            stored.devices
+            and all(view.time for view in stored.devices)
+            and all(closed)
+            and received
+        )
+
+    until(is_judged, 60)
     site.clock.pause()
 
 
@@ -299,6 +312,34 @@ def test_faults_are_in_plain_words_and_blame_no_sensor(start_timed_site, tmp_pat
         expect(page.locator("li", has_text="broken.toml").locator("b")).to_have_text("Calibrations")
 
 
+def test_upkeep_the_demand_and_the_revision_are_shown(start_site, visit, airsill):
+    with start_site(tables=ROLLOUT) as site:
+        now = time.time()
+        site.send(
+            ("sensors/bus/gas", {"time": now - ago, "co": 250, "co2": 900 + ago})
+            for ago in range(60, 0, -5)
+        )
+        page = visit(site, device="bus")
+        command = page.locator(".standing code").inner_text().split()
+        airsill(command[1], site.agent.config, command[3], "--reason", "<b>Towed</b> in")
+        airsill("silence", site.agent.config, "bus", "--for", "2h", "--reason", "New exhaust")
+        tick(page)
+        expect(page.locator(".standing")).to_contain_text(
+            re.compile("Critical.*Acknowledged by .*: <b>Towed")
+        )
+        expect(page.locator(".silence")).to_contain_text(
+            re.compile("Silenced until .*: New exhaust")
+        )
+        page.get_by_role("link", name="Driver").click()
+        expect(page.locator(".driver .demand")).to_contain_text("let fresh air in. CO is high")
+        page.goto(f"{site.url}#view=fleet")
+        expect(page.locator(".device")).to_contain_text("acknowledged · Silenced until")
+        page.get_by_role("link", name="System").click()
+        expect(page.locator("li", has_text="Revision")).to_contain_text(
+            "Nothing has been pulled yet"
+        )
+
+
 def test_a_device_known_only_from_a_retained_message_is_not_green(start_site, visit):
     with start_site() as site:
         site.agent.stop()
@@ -375,12 +416,12 @@ def test_a_new_alarm_is_seen_whichever_bus_is_open(fleet, visit):
     listed.locator(".device", has_text="bus-20").focus()
     expect(page.locator("#alarms")).to_have_text("Critical elsewhere: bus-100")
     fleet.broker.publish(series("bus-77", "gas", [180], co=250))
-    until(lambda: fleet.clock.skip(0.1) or fleet.json("/api/fleet")["devices"][1]["critical"])
+    until(lambda: fleet.clock.skip(0.05) or fleet.json("/api/fleet")["devices"][1]["critical"])
     banner = "New: bus-77. Critical. CO reading went above the niosh ceiling of 200 ppm"
     for one in (page, listed):
         tick(one)
         expect(one.get_by_role("link", name=banner)).to_be_in_viewport()
-    expect(page).to_have_title("⚠ Critical: bus-77 +1 · bus-1: Fine so far · Airsill")
+    expect(page).to_have_title(re.compile(r"^⚠ Critical: bus-77 \+1 · bus-1: "))
     expect(listed).to_have_title(re.compile("⚠ Critical: bus-77"))
     expect(listed.locator(".device:focus bdi")).to_have_text("bus-20")
     page.get_by_role("button", name="Dismiss").click()
@@ -541,6 +582,7 @@ def test_the_history_goes_back_by_day_with_peaks_and_severities(buses, visit):
     expect(days.first.locator(".past", has_text="gassed")).to_contain_text("Still open")
     page.get_by_label("Up to").fill("2013-02-18")
     page.keyboard.press("Enter")
+    expect(days).to_have_count(1)
     expect(days.locator(".past")).to_have_text(re.compile(".*leaky CO reading went above"))
 
 

@@ -47,14 +47,19 @@ export function alarmBanners(rows, open, listed) {
         index === 0 && h("button", "Dismiss"),
       ),
     ),
-    critical.length > 0 && !listed && ongoing(critical, open ? "Critical elsewhere: " : "Critical: "),
+    critical.length > 0 &&
+      !listed &&
+      ongoing(critical, open ? "Critical elsewhere: " : "Critical: "),
   ];
 }
 
 function ongoing(rows, words) {
   const links = rows
     .slice(0, MAX_NAMED)
-    .map(({ name }, index) => [index > 0 && ", ", h("a", { href: address({ device: name }) }, h("bdi", name))]);
+    .map(({ name }, index) => [
+      index > 0 && ", ",
+      h("a", { href: address({ device: name }) }, h("bdi", name)),
+    ]);
   const more = rows.length - links.length;
   return h(
     "p.banner.ongoing.exceeded",

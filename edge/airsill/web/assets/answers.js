@@ -59,11 +59,19 @@ export function believed() {
   const device = last.device?.name === choices().device ? last.device : null;
   const history = last.history?.query === historyQuery() ? last.history : null;
   if (!isLost()) return { fleet: last.fleet, device, history };
-  return { fleet: last.fleet && lostFleet(last.fleet), device: device && lostDevice(device), history };
+  return {
+    fleet: last.fleet && lostFleet(last.fleet),
+    device: device && lostDevice(device),
+    history,
+  };
 }
 
 // The agent judges everything else. Only the browser can know that it has stopped answering.
-const UNHEARD = { standing: "stale", headline: "No data", reason: "The agent has stopped answering" };
+const UNHEARD = {
+  standing: "stale",
+  headline: "No data",
+  reason: "The agent has stopped answering",
+};
 const doubted = (item) => (item.standing === "exceeded" ? item : { ...item, ...UNHEARD });
 const blank = (figure) => ({ ...figure, value: null });
 
@@ -75,7 +83,9 @@ function lostFleet(fleet) {
 function lostDevice(device) {
   const unknown = { verdict: "unknown", on_track: false, reason: "" };
   const limits = device.limits.map((limit) =>
-    limit.result.verdict === "exceeded" ? limit : { ...limit, result: { ...limit.result, ...unknown } },
+    limit.result.verdict === "exceeded"
+      ? limit
+      : { ...limit, result: { ...limit.result, ...unknown } },
   );
   return {
     ...doubted(device),

@@ -35,7 +35,14 @@ export function detailsView(device) {
 export function limitsCard(title, limits, device) {
   const nearness = ({ result }) => (result.verdict === "exceeded") + share(result);
   const rows = [...limits].sort((a, b) => nearness(b) - nearness(a));
-  return card("limits", title, h("ul", rows.map((limit) => limitRow(limit, device))));
+  return card(
+    "limits",
+    title,
+    h(
+      "ul",
+      rows.map((limit) => limitRow(limit, device)),
+    ),
+  );
 }
 
 const share = (result) => Math.max(0, result.value ?? 0) / result.limit;
@@ -62,7 +69,10 @@ function sensors({ view, sensor_states, labels, time }) {
   const rows = view.sensors.map(({ name, last, quantities, adjustments }, index) => {
     const state = sensor_states[index];
     const about = facts(
-      quantities.filter((one) => !one.includes(":")).map((one) => labels[one]).join(", "),
+      quantities
+        .filter((one) => !one.includes(":"))
+        .map((one) => labels[one])
+        .join(", "),
       adjustments,
       state === "silent" && last && `last at ${when(last, time)}`,
     );

@@ -4,11 +4,12 @@ import { address, changed, choices } from "./address.js";
 import { charts, chosenPlot } from "./charts.js";
 import { limitsCard, predictions, ventilation } from "./details.js";
 import { badge, h, heading, icon, toneOf } from "./dom.js";
-import { kindOf, particulars } from "./incident.js";
+import { kindOf, particulars, signature } from "./incident.js";
 import { sparkline } from "./plot.js";
-import { date, facts, heard, number, unit } from "./words.js";
+import { date, facts, heard, number, unit, when } from "./words.js";
 
 const TABS = { "": "Now", history: "History", details: "Details", driver: "Driver" };
+const MODES = { fresh: "let fresh air in", recirculate: "recirculate", auto: "automatic" };
 const DOUBTS = {
   stuck: "Sensor stuck",
   baseline: "Baseline in doubt",
@@ -49,8 +50,23 @@ export function deviceTop(device, fleet) {
         lead && particulars(lead, device),
       ),
     ),
+    device.silence && silenceLine(device.silence, fleet),
   ];
 }
+
+const silenceLine = (silence, fleet) =>
+  h(
+    "p.card.silence",
+    h("b", `Silenced until ${when(silence.until, fleet.time)}`),
+    `, ${signature(silence)}`,
+    h("small.also", "Critical alerts are still announced."),
+  );
+
+/** What the cabin's ventilation is asked to do. */
+export const demandLine = ({ view: { demand }, current }, kind) =>
+  current &&
+  demand &&
+  h(`p.demand.${kind}`, h("b", `Ventilation: ${MODES[demand.mode]}. `), unit(demand.reason));
 
 /** The open incident that the standing's reason tells of, if any. */
 export const leadOf = ({ incidents, reason }) =>
@@ -61,7 +77,11 @@ export function nowView(device, fleet) {
   const others = device.incidents.filter((incident) => incident !== lead);
   const limits = device.limits.filter(({ result }) => result.quantity === plot?.name);
   return [
-    h("div.alerts", others.map((incident) => alertCard(incident, device))),
+    h(
+      "div.alerts",
+      others.map((incident) => alertCard(incident, device)),
+    ),
+    demandLine(device, "card"),
     h("nav.air", { "aria-label": "Current air. Choose one to plot" }, tiles(device, plot)),
     h("div", { id: "charts" }, charts(device, fleet)),
     limits.length > 0 && limitsCard(`Limits on ${plot.label}`, limits, device),
@@ -81,7 +101,11 @@ function tiles(device, chosen) {
     const plot = plots?.find((plot) => plot.name === name);
     return h(
       `a.tile.${tone}`,
-      { href: changed({ quantity: name }), "aria-current": name === chosen?.name, title: labels[name] },
+      {
+        href: changed({ quantity: name }),
+        "aria-current": name === chosen?.name,
+        title: labels[name],
+      },
       h("bdi", labels[name]),
       h("p", h("b", value), h("small", unit(unitName))),
       plot && tone !== "modelled" && sparkline(plot),
@@ -94,7 +118,9 @@ function tiles(device, chosen) {
   const modelled = "Virtual sensor: modelled, not measured";
   const virtual = view.predictions
     .filter((said) => said.virtual && current)
-    .map((said) => tile(said.quantity, "modelled", `≈ ${number(said.predicted)}`, said.unit, modelled));
+    .map((said) =>
+      tile(said.quantity, "modelled", `≈ ${number(said.predicted)}`, said.unit, modelled),
+    );
   return [measured, virtual];
 }
 

@@ -1,7 +1,7 @@
 // One bus at a glance: how the air is, and what to do.
 
 import { changed } from "./address.js";
-import { isJudged, leadOf, level, note } from "./device.js";
+import { demandLine, isJudged, leadOf, level, note } from "./device.js";
 import { h, heading, icon, toneOf } from "./dom.js";
 import { clock, unit } from "./words.js";
 
@@ -28,6 +28,7 @@ export function driverView(device, fleet) {
       advice && h("p.advice", advice),
       h("p.reason", unit(device.reason)),
     ),
+    demandLine(device, ""),
     h("ul", levels(device)),
   );
 }

@@ -30,7 +30,10 @@ export function fleetView(fleet) {
     h(
       "div.card.list",
       columnHeads(fleet),
-      h("ul.fleet", found.slice(0, MAX_LISTED).map((row) => h("li", deviceRow(row, fleet)))),
+      h(
+        "ul.fleet",
+        found.slice(0, MAX_LISTED).map((row) => h("li", deviceRow(row, fleet))),
+      ),
       more > 0 && h("p.empty", `${number(more)} more are no worse than these. Find one by name.`),
       !found.length && h("p.empty", "No device matches."),
     ),
@@ -39,7 +42,11 @@ export function fleetView(fleet) {
 
 function tally(rows, show) {
   const choice = (tone, ...words) =>
-    h(`a.${tone ?? "all"}`, { href: changed({ show: tone }), "aria-current": tone === show }, words);
+    h(
+      `a.${tone ?? "all"}`,
+      { href: changed({ show: tone }), "aria-current": tone === show },
+      words,
+    );
   const groups = [...new Set(rows.map(toneOf))].map((tone) => {
     const alike = rows.filter((row) => toneOf(row) === tone);
     return choice(tone, icon(tone), h("b", `${alike.length}`), ` ${alike[0].headline}`);
@@ -55,16 +62,20 @@ function columnHeads({ columns }) {
 
 function deviceRow(row, fleet) {
   const isQuiet = ["stale", "off_duty"].includes(row.standing) && !fleet.lost;
-  const note = row.alarm
+  const about = row.alarm
     ? facts(
         `Since ${when(row.alarm.start, row.time)}`,
         peak(row.alarm),
         row.alarm.stale && "no current reading",
+        row.alarm.acknowledged && "acknowledged",
       )
     : isQuiet && heard(row, fleet.time);
+  const note = facts(about, row.silence && `Silenced until ${when(row.silence.until, fleet.time)}`);
   const levels = row.levels.map(({ value, over }, index) => {
     const column = fleet.columns[index];
-    const [name, itsUnit] = [column.label, unit(column.unit)].map((t) => h("span.spoken", ` ${t} `));
+    const [name, itsUnit] = [column.label, unit(column.unit)].map((t) =>
+      h("span.spoken", ` ${t} `),
+    );
     return h(over ? "b.level" : "span.level", name, padded(value), itsUnit);
   });
   return h(

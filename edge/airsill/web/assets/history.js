@@ -55,7 +55,10 @@ function dayCard({ day, alerts, notices }) {
 
 /** In the history of all devices, a line begins with its device. */
 const whose = (device) =>
-  !choices().device && [h("a", { href: address({ device, view: "history" }) }, h("bdi", device)), " "];
+  !choices().device && [
+    h("a", { href: address({ device, view: "history" }) }, h("bdi", device)),
+    " ",
+  ];
 
 function alertRow(incident) {
   const { alert, text, start, end } = incident;
@@ -68,6 +71,7 @@ function alertRow(incident) {
       "span.outcome",
       h("b", capital(peak(alert) || "")),
       h("small", end == null ? "Still open" : `For ${duration(end - start)}`),
+      alert.acknowledged ? h("small", "Acknowledged") : alert.silenced && h("small", "Silenced"),
     ),
   );
 }

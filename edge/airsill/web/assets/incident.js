@@ -1,13 +1,14 @@
 // What is said of one incident, whether it is open or over.
 
 import { h } from "./dom.js";
-import { exact, facts, number, unit, when } from "./words.js";
+import { date, exact, facts, number, unit, when } from "./words.js";
 
 const SEVERITIES = { critical: "Critical", warning: "Warning", info: "Mild" };
 
 /** Its tone, and the word for it. */
 export function kindOf({ cause, severity }) {
-  if (cause === "limit") return [severity === "critical" ? severity : "exceeded", SEVERITIES[severity]];
+  if (cause === "limit")
+    return [severity === "critical" ? severity : "exceeded", SEVERITIES[severity]];
   if (cause === "forecast") return ["modelled", "Early warning, modelled"];
   return [severity === "info" ? "unknown" : "attention", "Sensor notice"];
 }
@@ -36,5 +37,21 @@ export function particulars(incident, device) {
     h("p.facts", known),
     alert.advice && h("p.advice", h("b", "What to do: "), alert.advice),
     also(incident),
+    h("small.handling", handling(incident, device)),
   ];
 }
+
+/** Who has acknowledged it, or else how to. The page itself changes nothing. */
+function handling({ alert, short_id }, { view }) {
+  const action = view.acknowledgements.findLast(({ alerts }) => alerts.includes(alert.id));
+  if (action) return `Acknowledged ${signature(action)}`;
+  const command = h("code", `airsill acknowledge CONFIG ${short_id}`);
+  return [
+    alert.silenced && "Not announced, because of the silence. ",
+    "To stop reminders: ",
+    command,
+  ];
+}
+
+export const signature = ({ user, time, reason }) =>
+  `by ${user} on ${date(time)}${reason && `: ${reason}`}`;

@@ -60,11 +60,15 @@ function view(section, fleet, open, device, history) {
   if (section === "history") return fleetHistory(history, fleet);
   if (!name) return fleetView(fleet);
   // The store keeps the alerts of a device that the agent no longer knows.
-  if (tab === "history") return [open ? deviceTop(open, fleet) : unheard(name), historyView(history)];
+  if (tab === "history")
+    return [open ? deviceTop(open, fleet) : unheard(name), historyView(history)];
   if (!open) return unheard(name);
   if (!device) return [deviceTop(open, fleet), h("p.empty", fleet.lost ? "" : "Loading…")];
   if (tab === "driver") return driverView(device, fleet);
-  return [deviceTop(device, fleet), tab === "details" ? detailsView(device) : nowView(device, fleet)];
+  return [
+    deviceTop(device, fleet),
+    tab === "details" ? detailsView(device) : nowView(device, fleet),
+  ];
 }
 
 function drawView(content) {
@@ -85,7 +89,8 @@ function sectionLinks(current, fleet) {
       "a",
       { href: address({ view }), "aria-current": view === current },
       name,
-      view === "system" && problems > 0 && [" ", h("span.count", { title: "Problems" }, `${problems}`)],
+      view === "system" &&
+        problems > 0 && [" ", h("span.count", { title: "Problems" }, `${problems}`)],
     ),
   );
 }
@@ -106,7 +111,8 @@ $("view").addEventListener("submit", (event) => {
   location.hash = changed({ day: event.target.day.value });
 });
 $("view").addEventListener("click", ({ target }) => {
-  if (target.closest(".tile")) document.querySelector(".plot")?.scrollIntoView({ block: "nearest" });
+  if (target.closest(".tile"))
+    document.querySelector(".plot")?.scrollIntoView({ block: "nearest" });
 });
 $("alarms").addEventListener("click", ({ target }) => {
   if (!target.closest("button")) return;
@@ -116,7 +122,8 @@ $("alarms").addEventListener("click", ({ target }) => {
 for (const kind of ["pointerdown", "pointermove", "pointerout", "keydown", "focusout"]) {
   $("view").addEventListener(kind, (event) => {
     const { fleet, device } = believed();
-    if ($("charts") && device && followPointer(event, device)) fill($("charts"), charts(device, fleet));
+    if ($("charts") && device && followPointer(event, device))
+      fill($("charts"), charts(device, fleet));
   });
 }
 setInterval(() => {

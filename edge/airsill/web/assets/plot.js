@@ -22,7 +22,8 @@ export function limitName({ result, kind, at }, plot) {
 }
 
 export const lowestLimit = ({ limits }) => [...limits].sort((a, b) => a.at - b.at)[0];
-export const spellsOf = (plot, { spells }) => spells.filter((one) => one.alert.quantity === plot.name);
+export const spellsOf = (plot, { spells }) =>
+  spells.filter((one) => one.alert.quantity === plot.name);
 
 /** A small copy of the measured line, with its gaps. */
 export function sparkline({ mean }) {
@@ -55,7 +56,9 @@ export function plotCard(plot, device, width, spans, time) {
       "aria-label": `${plot.label} over time. The arrow keys read it out`,
     },
     gaps(plot, frame),
-    spells.map(({ start, end }) => band("episode", start, Math.min(end ?? Infinity, frame.now), frame)),
+    spells.map(({ start, end }) =>
+      band("episode", start, Math.min(end ?? Infinity, frame.now), frame),
+    ),
     axes(frame),
     plot.models.map((model) => modelled(model, frame)),
     measured(plot, frame),
@@ -76,7 +79,8 @@ export function plotCard(plot, device, width, spans, time) {
     lowest && !near.length && h("span", `Off the scale: ${limitName(lowest, plot)}`),
   );
   const level = `mean ${number(plot.mean[row])}, peak ${number(plot.peak[row])} ${unit(plot.unit)}`;
-  const reading = isPointed && `${clock(frame.middle(row))}: ${plot.mean[row] == null ? "no data" : level}`;
+  const reading =
+    isPointed && `${clock(frame.middle(row))}: ${plot.mean[row] == null ? "no data" : level}`;
   const title = [
     plot.label,
     h("small", unit(plot.unit)),
@@ -174,7 +178,10 @@ function gaps({ gap, mean }, frame) {
       const hasRoom = frame.x(to) - frame.x(from) > 52;
       return [band("gap", from, to, frame), hasRoom && svg("text.middle", place, text)];
     });
-  return [marked("no data", (value) => value == null), marked("in doubt", (value) => value != null)];
+  return [
+    marked("no data", (value) => value == null),
+    marked("in doubt", (value) => value != null),
+  ];
 }
 
 function measured({ mean, peak }, { x, y, middle }) {
@@ -216,6 +223,8 @@ function limits(near, plot, { y, right }) {
     const place = { x: MARGIN.left + 6, y: labelled - 4 };
     return svg("text.threshold", place, capital(limitName(limit, plot)));
   });
-  const lines = near.map(({ at }) => svg("path.threshold", { d: `M${MARGIN.left},${y(at)}H${right}` }));
+  const lines = near.map(({ at }) =>
+    svg("path.threshold", { d: `M${MARGIN.left},${y(at)}H${right}` }),
+  );
   return [lines, names];
 }

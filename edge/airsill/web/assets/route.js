@@ -83,11 +83,19 @@ function mapOf(route) {
   if (Math.max(wide, tall) < LEAST_M) return null;
   const scale = Math.min((WIDTH - 2 * PAD) / wide, (HEIGHT - 2.5 * PAD) / tall);
   const [midX, midY] = [Math.min(...xs) + wide / 2, Math.min(...ys) + tall / 2];
-  const place = ([x, y]) => [WIDTH / 2 + (x - midX) * scale, (HEIGHT - PAD / 2) / 2 - (y - midY) * scale];
+  const place = ([x, y]) => [
+    WIDTH / 2 + (x - midX) * scale,
+    (HEIGHT - PAD / 2) / 2 - (y - midY) * scale,
+  ];
   const { start, step_s } = route;
   const byRow = points.map(
     (metres, row) =>
-      metres && { row, metres, time: start + (row + 0.5) * step_s, at: place(metres).map((v) => +v.toFixed(1)) },
+      metres && {
+        row,
+        metres,
+        time: start + (row + 0.5) * step_s,
+        at: place(metres).map((v) => +v.toFixed(1)),
+      },
   );
   const fixAt = (time) => {
     const row = Math.floor((time - start) / step_s);

@@ -1,6 +1,7 @@
 // The health of the agent itself.
 
 import { badge, card, h, heading, line } from "./dom.js";
+import { signature } from "./incident.js";
 import { capital, count, date, duration, facts, number } from "./words.js";
 
 const FAULTS = {
@@ -16,6 +17,12 @@ const OUTPUTS = {
   calibrations: ["Calibrations", "Refused"],
 };
 const CLOCKS = { ntp: "Set by NTP", gps: "Set by GPS", system: "This computer's own" };
+const ACTIONS = {
+  acknowledge: "alert acknowledged",
+  silence: "silenced",
+  end_silence: "silence ended",
+  forget: "forgotten",
+};
 const FATES = ["uploaded", "waiting", "refused", "evicted", "lost"];
 
 export function faultBanners(fleet) {
@@ -28,11 +35,13 @@ export function faultBanners(fleet) {
 }
 
 export const problemCount = (fleet) =>
-  [...agentChecks(fleet), ...outputChecks(fleet), ...modelChecks(fleet)].filter((c) => !c.ok).length;
+  [...agentChecks(fleet), ...outputChecks(fleet), ...modelChecks(fleet)].filter((c) => !c.ok)
+    .length;
 
 export function systemView(fleet) {
-  const row = ({ name, ok, text, word = "Fault" }) => {
-    const known = ok ? badge("within", "OK") : badge("attention", word);
+  const row = ({ name, ok, pending, text, word = "Fault" }) => {
+    const sound = pending ? badge("plain", pending) : badge("within", "OK");
+    const known = ok ? sound : badge("attention", word);
     return line(name, text, fleet.lost ? badge("stale", "Unknown") : known);
   };
   const list = (title, ...rows) => card("", title, h("ul.rows", rows));
@@ -45,6 +54,7 @@ export function systemView(fleet) {
       "div.cards",
       list("This box", agentChecks(fleet).map(row)),
       list("Outputs", fleet.outputs.length ? outputChecks(fleet).map(row) : local),
+      fleet.actions.length > 0 && list("Latest upkeep", fleet.actions.map(actionRow)),
       fleet.models.length > 0 && list("Models", modelChecks(fleet).map(row)),
       (fleet.refusals.length > 0 || room) && list("Not used", fleet.refusals.map(refusalRow), room),
     ),
@@ -68,8 +78,21 @@ function agentChecks(fleet) {
     { name: "Broker", ok: !faults.broker, text: faults.broker ?? (messages || "No messages yet") },
     { name: "Store", ok: !faults.store && !damage, text: faults.store ?? stored },
     { name: "Clock", ok: clock in CLOCKS, text: time, word: "Unconfirmed" },
+    ...(fleet.rollout.state === "off" ? [] : [revisionCheck(fleet.rollout)]),
   ];
 }
+
+// A pull that waits for a link is no fault: a bus is often without one.
+const revisionCheck = ({ revision, state, reason }) => ({
+  name: `Revision ${revision || "none"}`,
+  ok: state !== "refused",
+  pending: { trial: "On trial", waiting: "Waiting" }[state],
+  text: reason || "It is the newest that this box has seen",
+  word: "Refused",
+});
+
+const actionRow = (action) =>
+  line([h("bdi", action.device), `: ${ACTIONS[action.kind]}`], capital(signature(action)));
 
 function outputChecks(fleet) {
   return fleet.outputs.map(({ name, ok, error }) => {
