@@ -61,7 +61,6 @@ def fleet(
         "clock": status.clock,
         "damage": status.damage,
         "outputs": status.outputs,
-        "rollout": status.rollout,
         "actions": status.actions[::-1],
         "ledger": status.ledger,
         "rollout": status.rollout,

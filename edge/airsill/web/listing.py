@@ -21,10 +21,11 @@ class Entry(Struct, frozen=True):
     """`alert` is the incident's most urgent episode, which `text` words. `end` is None while open.
 
     `passed` are the other limits that it went above, and `expected` those that it still may.
+    `unacknowledged` has the ids that `airsill acknowledge` has yet to be given.
     """
 
     alert: Episode
-    short_id: str
+    unacknowledged: list[str]
     text: str
     start: float
     end: float | None
@@ -82,7 +83,7 @@ def _entry(incident: Incident) -> Entry:
     ends = [episode.end for episode in counted if episode.end is not None]
     return Entry(
         alert=alert,
-        short_id=alert.id[:SHORT_ID],
+        unacknowledged=[] if alert.acknowledged else [alert.id[:SHORT_ID]],
         text=without_value(alert),
         start=min(episode.start for episode in counted),
         end=max(ends) if len(ends) == len(counted) else None,
@@ -97,4 +98,5 @@ def _merged(group: Sequence[Entry]) -> Entry:
     if not labels:
         return first
     own, together = quantity(first.alert.quantity).label, f"{', '.join(labels)} and {last}"
-    return structs.replace(first, text=first.text.replace(own, together, 1))
+    ids = [one for entry in group for one in entry.unacknowledged]
+    return structs.replace(first, text=first.text.replace(own, together, 1), unacknowledged=ids)

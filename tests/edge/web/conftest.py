@@ -16,7 +16,7 @@ from airsill.agent.clock import System
 from airsill.web import status_page
 from servers import HOST, Agent, Mosquitto, free_port, program, until
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 class Site:

@@ -6,8 +6,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from airsill.alerts.episode import Episode
+from airsill.outputs.incidents import incidents
 from airsill.storage.store import Store
 from airsill.web import history
+from airsill.web.listing import entries
 
 ZONE = ZoneInfo("Europe/London")
 
@@ -86,3 +88,14 @@ def test_the_time_under_an_early_warning_is_not_time_above_the_limit(add, past):
     add(episode("2026-03-01T06:00", 600, rule="warned", cause="forecast"), alert)
     [entry] = past.days("bus", date.max, ())["days"][0]["alerts"]
     assert (entry.start, entry.end) == (alert.start, alert.end)
+
+
+def test_a_dead_instrument_is_one_entry_that_keeps_each_id_to_acknowledge():
+    dead = {"cause": "silent", "message": "The CO sensor is dead"}
+    notices = [
+        episode("2026-03-01T06:00", rule=name, quantity=name, acknowledged=name == "co", **dead)
+        for name in ("co", "no2", "so2")
+    ]
+    [entry] = entries(incidents(notices))
+    assert entry.text == "The CO, NO2 and SO2 sensor is dead"
+    assert entry.unacknowledged == ["bus no", "bus so"]

@@ -3,11 +3,14 @@ import re
 import signal
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from airsill.agent.status import read_status
+from airsill.commands import upkeep
 from airsill_trainer.datasets.reader import read_recordings
 from airsill_trainer.export import bundle
 from airsill_trainer.models.train import train_model
@@ -271,6 +274,7 @@ def test_nothing_is_green_without_the_broker_or_the_agent(start_site, pack, visi
         page = visit(site)
         expect(page.locator("h1")).to_have_text("Waiting for the first reading")
         site.send(series("bus", "gas", minutes(), co2=near(700)))
+        tick(page)
         standing = page.locator(".standing")
         expect(standing).to_contain_text("Within every limit")
         assert any("ppm" in text for text in page.evaluate(GREEN) if text)
@@ -278,10 +282,14 @@ def test_nothing_is_green_without_the_broker_or_the_agent(start_site, pack, visi
         assert page.url.endswith("#device=bus")
 
         site.broker.stop()
+        until(lambda: site.get("/healthz").status == 503)
+        tick(page)
         expect(standing).to_contain_text("No data")
         expect(page.get_by_role("alert")).to_contain_text("The agent cannot hear the sensors")
         assert not [text for text in page.evaluate(GREEN) if text]
         site.broker.start()
+        until(lambda: site.get("/healthz").status == 200)
+        tick(page)
         expect(standing).to_contain_text("Within every limit")
 
         # Frozen, it still accepts connections, and answers none.
@@ -293,6 +301,7 @@ def test_nothing_is_green_without_the_broker_or_the_agent(start_site, pack, visi
         expect(standing).to_contain_text("The agent has stopped answering")
         expect(page.locator(".tile", has_text="CO2")).to_contain_text("–ppmNo data")
         site.agent.process.send_signal(signal.SIGCONT)
+        tick(page)
         expect(page.get_by_role("alert")).to_be_empty()
 
 
@@ -312,8 +321,8 @@ def test_faults_are_in_plain_words_and_blame_no_sensor(start_timed_site, tmp_pat
         expect(page.locator("li", has_text="broken.toml").locator("b")).to_have_text("Calibrations")
 
 
-def test_upkeep_the_demand_and_the_revision_are_shown(start_site, visit, airsill):
-    with start_site(tables=ROLLOUT) as site:
+def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
+    with start_timed_site(ROLLOUT) as site:
         now = time.time()
         site.send(
             ("sensors/bus/gas", {"time": now - ago, "co": 250, "co2": 900 + ago})
@@ -321,8 +330,11 @@ def test_upkeep_the_demand_and_the_revision_are_shown(start_site, visit, airsill
         )
         page = visit(site, device="bus")
         command = page.locator(".standing code").inner_text().split()
-        airsill(command[1], site.agent.config, command[3], "--reason", "<b>Towed</b> in")
-        airsill("silence", site.agent.config, "bus", "--for", "2h", "--reason", "New exhaust")
+        assert command[:3] == ["airsill", "acknowledge", "CONFIG"]
+        run, config = partial(CliRunner().invoke, catch_exceptions=False), str(site.config)
+        run(upkeep.acknowledge, [config, command[3], "--reason", "<b>Towed</b> in"])
+        run(upkeep.silence, [config, "bus", "--for", "2h", "--reason", "New exhaust"])
+        until(lambda: site.agent.status.devices[0].silence)
         tick(page)
         expect(page.locator(".standing")).to_contain_text(
             re.compile("Critical.*Acknowledged by .*: <b>Towed")

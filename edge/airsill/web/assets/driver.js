@@ -12,7 +12,8 @@ const USUAL = ["co2", "co", "pm25"];
 
 export function driverView(device, fleet) {
   const [tone, alert] = [toneOf(device), leadOf(device)?.alert];
-  const advice = FOR_DRIVERS.includes(alert?.cause) && alert.advice;
+  const advice = FOR_DRIVERS.includes(alert?.cause) ? alert.advice : "";
+  const [first, ...more] = advice.split(". ");
   return h(
     `div.driver.${tone}`,
     h(
@@ -25,7 +26,8 @@ export function driverView(device, fleet) {
       "div.verdict",
       { "aria-live": "assertive" },
       h("h2", icon(tone), device.headline),
-      advice && h("p.advice", advice),
+      first && h("p.advice", first),
+      more.length > 0 && h("p", more.join(". ")),
       h("p.reason", unit(device.reason)),
     ),
     demandLine(device, ""),

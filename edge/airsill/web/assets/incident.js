@@ -42,14 +42,14 @@ export function particulars(incident, device) {
 }
 
 /** Who has acknowledged it, or else how to. The page itself changes nothing. */
-function handling({ alert, short_id }, { view }) {
+function handling({ alert, unacknowledged: [id, ...more] }, { view }) {
   const action = view.acknowledgements.findLast(({ alerts }) => alerts.includes(alert.id));
-  if (action) return `Acknowledged ${signature(action)}`;
-  const command = h("code", `airsill acknowledge CONFIG ${short_id}`);
+  if (!id) return action && `Acknowledged ${signature(action)}`;
   return [
     alert.silenced && "Not announced, because of the silence. ",
     "To stop reminders: ",
-    command,
+    h("code", `airsill acknowledge CONFIG ${id}`),
+    more.length > 0 && `, and likewise ${more.join(", ")}`,
   ];
 }
 

@@ -14,7 +14,10 @@ export function number(value) {
 }
 
 /** For a column, in which "11" would not line up with "11.3". */
-export const padded = (value) => number(value).replace(/^-?\d\d?$/, "$&.0");
+export const padded = (value) =>
+  number(value)
+    .replace(/^-?\d\d?$/, "$&.0")
+    .replace(/^0\.\d$/, "$&0");
 /** A limit keeps the digits that its guideline gives it. */
 export const exact = (value) => EXACT.format(value);
 export const percent = (fraction) => `${Math.floor(100 * fraction + 1e-6)}%`;
