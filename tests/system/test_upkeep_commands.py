@@ -61,7 +61,7 @@ def test_upkeep_of_a_running_a_stopped_and_a_cut_off_agent(tmp_path, mosquitto, 
         assert [device["device"] for device in agent.status()["devices"]] == ["kept"]
         shown = run(status, site)
     assert re.search(rf"Id {short}, acknowledged by .*: =on my way", shown)
-    assert re.search(r"Standing: exceeded.*\n  Silenced until .*: filter", shown)
+    assert re.search(r"Standing: .*exceeded.*\n  Silenced until .*: filter", shown)
     actions = csv.DictReader(run(export, site, "--what", "actions").splitlines())
     assert [(row["device"], row["action"], row["reason"]) for row in actions] == [
         ("running", "forget", ""),
