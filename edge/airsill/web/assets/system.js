@@ -26,7 +26,7 @@ const ACTIONS = {
 const FATES = ["uploaded", "waiting", "refused", "evicted", "lost"];
 
 export function faultBanners(fleet) {
-  const banner = (words, more) => h("p.banner", h("span", h("b", words), more));
+  const banner = (words, more) => h("p.banner.attention", h("span", h("b", words), more));
   if (fleet && !fleet.lost) {
     return Object.entries(fleet.faults).map(([name, text]) => banner(FAULTS[name], text));
   }
