@@ -235,7 +235,7 @@ def progress(items, name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["findings", "changes", "speed"])
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=80)
     parser.add_argument("--seed", type=int, default=50_000, help="The first trial's.")
     parser.add_argument("--buses", type=int, default=200)
     parser.add_argument("--data", type=Path, help="Keep the month's files in this folder.")

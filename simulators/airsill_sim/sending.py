@@ -59,6 +59,11 @@ class Pace:
                 )
         self._sent += 1
 
+    def catch_up(self) -> None:
+        """Return once the agent has read everything so far, if there is an agent."""
+        if self._read is not None:
+            self._ask_until(self._sent, PATIENCE_S)
+
     def _ask_until(self, wanted: int, seconds: int) -> bool:
         # An agent that restarts can lose an ask, so each second brings another.
         for _ in range(max(seconds, 1)):
@@ -79,16 +84,23 @@ class Pace:
                 self._answered.notify()
 
 
-def send(posts: Iterable[Post], broker: Mqtt, speed: float) -> Generator[Post, None, None]:
+def send(
+    posts: Iterable[Post], broker: Mqtt, speed: float, *, in_step_s: float = math.inf
+) -> Generator[Post, None, None]:
     """Publish at `speed` times real time (infinite: flat out), yielding each post as it goes.
 
     It ends once the broker has acknowledged everything. Faster than real time it waits for the
-    agent; in real time it does not, as no real sensor would.
+    agent; in real time it does not, as no real sensor would. After each `in_step_s` of the posts'
+    time it lets the agent catch up, so that its answers can act on what is sent next.
     """
     with Publisher(broker) as out, closing(Pace(out)) as pace:
-        origin = math.nan
+        origin, waited = math.nan, math.inf
         for post in posts:
             if speed > 1:
+                waited = min(waited, post.sent)
+                if post.sent >= waited + in_step_s:
+                    waited = post.sent
+                    pace.catch_up()
                 pace.make_room()
             if math.isnan(origin):
                 origin, began = post.sent, time.monotonic()

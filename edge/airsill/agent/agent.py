@@ -32,6 +32,7 @@ from airsill.outputs.delivery import Output, Uploader
 from airsill.outputs.home_assistant import HomeAssistantDiscovery, discovery_topics
 from airsill.outputs.influx import InfluxOutput
 from airsill.outputs.mqtt import MqttPublisher, topic
+from airsill.outputs.ventilation import DemandPublisher
 from airsill.storage import requests, schema
 from airsill.storage.lock import Lock
 from airsill.storage.salvage import salvage
@@ -108,6 +109,7 @@ class Agent:
     def run(self) -> None:
         """Until `stop`. A failure anywhere, on any thread, is raised here."""
         with self._held:
+            self._held.callback(lambda: self._demands.stop(self._checkpointer.clock.now()))
             systemd.notify("READY=1")
             while not self._stop.is_set():
                 self._turn_or_recover()
@@ -154,6 +156,7 @@ class Agent:
                 checkpointer.tick(listening=not (subscriber.draining or flood))
                 schedule.note_tick(self._system.monotonic())
         self._publish_alerts()
+        self._publish_demands()
 
         window_is_full = len(subscriber.unacknowledged) >= subscriber.window
         hurry = replay_waits or flood or subscriber.draining or window_is_full
@@ -243,6 +246,7 @@ class Agent:
         entities = partial(discovery_topics, home)
         self._publisher = MqttPublisher(subscriber, self._name, episodes, entities)
         self._publisher.withdraw(set(self._withdrawals) - watched)
+        self._demands = DemandPublisher(subscriber)
         self._discovery = home and HomeAssistantDiscovery(subscriber, self._name, home.prefix)
         self._schedule = Schedule(self._checkpointer, subscriber, self._system.monotonic())
         self._store_status()
@@ -301,6 +305,12 @@ class Agent:
             log.info("%s: %s: %s", episode.device, episode.state, episode.message)
         if alerts:
             self._schedule.note_alert()
+
+    def _publish_demands(self) -> None:
+        """Those that have changed do not wait for a report, unless that has them as outdated."""
+        for device, demand in self._checkpointer.pipeline.take_demands().items():
+            if self.status.broker.ok:
+                self._demands.publish(device, demand, self._checkpointer.clock.now())
 
     def _checkpoint(self) -> None:
         self._checkpointer.flush()
@@ -391,6 +401,8 @@ class Agent:
         """Show the newest status to other threads, and on MQTT."""
         self.status = status = self._current_status()
         self._schedule.note_report(self._system.monotonic())
+        demands = {one.device: one.demand for one in status.devices if one.demand}
+        self._demands.publish_all(demands, status.time)
         self._publisher.states(status.devices)
         if self._discovery:
             self._discovery.publish(status.devices, status.time)
