@@ -156,7 +156,7 @@ def _doubt(
     distrusted: Collection[str],
 ) -> str:
     if not co2:
-        return "There is no CO2 sensor"
+        return "No CO2 has been measured"
     for name, levels in (("co2", co2), ("co", co)):
         label = quantity(name).label
         if not all(one.current for one in levels.values()):
