@@ -2,7 +2,8 @@
 
 Each bus drives the same day three times: on its own fan schedule, with the fan at full fresh air
 throughout, and obeying the real engine. No HVAC unit was tried. The rule's levels were chosen on
-seeds 0 to 11 and the routes east and south, so this takes other seeds and the other routes.
+seeds 0 to 11 on the routes east and south, and eased once after seeds 1000 to 1011 on the other
+two. This takes those two routes, with new seeds.
 """
 
 import sys
@@ -18,7 +19,7 @@ from airsill_sim.physics.places import FULL_FAN_PER_H
 from airsill_sim.physics.routes import ROUTES
 from airsill_sim.samples import samples
 
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 STEP_S = 10.0
 DAY_HOURS = 14
 LIMIT_PPM = 2500

@@ -28,7 +28,7 @@ class Band(NamedTuple):
 
 # Where no guideline has a CO2 limit: level 1 of the bus-co2 pack.
 USUAL_CO2_LIMIT_PPM = 2500.0
-USUAL = Band(fresh_until=0.3, recirculate_below=0.4, fresh_from=0.5)
+USUAL = Band(fresh_until=0.4, recirculate_below=0.5, fresh_from=0.6)
 # Where outside air does harm, more of the room under the limit is used.
 IN_DIRTY_AIR = Band(fresh_until=0.55, recirculate_below=0.7, fresh_from=0.85)
 # The set point rises from the least where fresh air ends, to the most at the limit.

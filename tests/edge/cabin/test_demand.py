@@ -144,7 +144,7 @@ def recirculating():
 @pytest.mark.parametrize(
     "noisy",
     [
-        {"co2": lively(1400, 0.04)},
+        {"co2": lively(1600, 0.04)},
         {"co": lively(9, 0.2)},
         {"co": lively(4.3, 0.1), "outdoor_pm25": lively(200)},
         {"outdoor_pm25": lively(35, 0.1), "pm25": lively(33, 0.1)},
