@@ -58,6 +58,25 @@ class ExposureTables:
         return f"<ExposureTables with rows in {sizes}>"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class FleetTables:
+    """Each list of `airsill fleet --json` as a DataFrame, with its keys as columns."""
+
+    findings: pd.DataFrame
+    vehicles: pd.DataFrame
+    unchecked: pd.DataFrame
+    routes: pd.DataFrame
+    hours: pd.DataFrame
+    changes: pd.DataFrame
+    hotspots: pd.DataFrame
+    notes: pd.DataFrame
+    # The rows of drivers.csv, if they were asked for.
+    drivers: pd.DataFrame | None
+
+    def __repr__(self) -> str:
+        return f"<FleetTables of {len(self.vehicles)} vehicles, with {len(self.findings)} findings>"
+
+
 def read(data: Data, **options: Unpack[FileKeywords]) -> pd.DataFrame:
     """Read recordings as one DataFrame in stored units.
 
@@ -161,6 +180,76 @@ def assess(
     return ExposureTables(**{key: _table(lists[key], KEYS[key], zone) for key in KEYS})
 
 
+def assess_fleet(
+    data: Data,
+    *,
+    out: FilePath | None = None,
+    changes: FilePath | None = None,
+    roster: FilePath | None = None,
+    drivers: bool = False,
+    guidelines: FilePath | Iterable[FilePath] | None = None,
+    gtfs: FilePath | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    **options: Unpack[FileKeywords],
+) -> FleetTables:
+    """Find which vehicles need the workshop, as `airsill fleet` does.
+
+    Parameters
+    ----------
+    data, **options
+        As for `read`. A path may also be a folder of files.
+    out
+        The folder for the report, the CSV files and the summary that later calls reuse.
+        Without it nothing is kept.
+    changes
+        A CSV file of work done, in the columns `vehicle`, `date` and `what`.
+    roster, drivers, guidelines
+        A CSV file of duties; whether to judge the drivers that the data names too; and by what.
+    gtfs
+        A feed, whose lines are drawn and whose stops name the hot spots.
+    since, until
+        The first local day, and the one after the last.
+    jobs, scheduler
+        How many local processes read the data (None is one per core), or Dask's address.
+
+    Returns
+    -------
+    The lists of `--json` as DataFrames: `findings`, `vehicles`, `unchecked`, `routes`, `hours`,
+    `changes`, `hotspots` and `notes`. `drivers` is None unless it was asked for.
+
+    Example
+    -------
+    >>> found = assess_fleet("history/", out="fleet")
+    >>> found.findings[["device", "kind", "since"]]
+    """
+    # DuckDB is slow to import.
+    from airsill_trainer.fleet.results import tables
+    from airsill_trainer.fleet.review import FleetRequest
+    from airsill_trainer.models.fleet_review import review_sources
+
+    with in_keywords():
+        start, end = _moment("since", since), _moment("until", until)
+        request = FleetRequest(
+            since=start.date() if start else None,
+            until=end.date() if end else None,
+            changes=None if changes is None else path_of("changes", changes),
+            roster=None if roster is None else path_of("roster", roster),
+            drivers=drivers,
+            guidelines=None if guidelines is None else names_of(guidelines),
+            gtfs=None if gtfs is None else path_of("gtfs", gtfs),
+            jobs=jobs,
+            scheduler=scheduler,
+        )
+        folder = None if out is None else path_of("out", out)
+        review = review_sources(sources_of(data), file_options_of(options), request, folder)
+    found = tables(review)
+    found["notes"]["note"] = found["notes"]["note"].map(with_keywords)
+    return FleetTables(**found, drivers=review.drivers)
+
+
 def average(
     data: Data, interval: str | timedelta = "1h", **options: Unpack[FileKeywords]
 ) -> pd.DataFrame:
@@ -186,7 +275,8 @@ def average(
     with in_keywords():
         found = average_sources(sources_of(data), file_options_of(options), duration_of(interval))
     header, *lines = found.lines
-    texts = [name for name in header.strip().split(",") if name.endswith(("device", "_serial"))]
+    names = header.strip().split(",")
+    texts = [name for name in names if name.endswith(("device", "_serial")) or name == "route"]
     table = io.StringIO("".join([header, *lines]))
     frame = pd.read_csv(table, converters=dict.fromkeys(texts, as_written), parse_dates=["date"])
     frame.attrs["notes"] = [with_keywords(note) for note in found.notes]

@@ -5,18 +5,21 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime, timedelta, tzinfo
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta, tzinfo
 from itertools import product
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from airsill.core.readings import LABELS, MAX_TEXT
 from airsill.core.spans import Span
 from airsill.errors import InputError, at, printable
 from airsill.ingest.names import prints
 
+Columns = tuple[str, ...]
 COLUMNS = ("vehicle", "from", "to")
+LABEL_HEADER = re.compile(rf"({'|'.join(LABELS)})[ _]?(name|id|no\.?|number)?", re.I)
 EXAMPLE = "2027-01-15 06:00"
 YEARS = range(1970, 2200)
 MAX_BYTES = 50_000_000
@@ -29,11 +32,14 @@ CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 
 
 class Duty(Struct, frozen=True):
-    """A time without a zone is local."""
+    """A time without a zone is local. `line` is where it stands in its file."""
 
     vehicle: str
     start: datetime
     end: datetime
+    driver: str = ""
+    route: str = ""
+    line: int = 0
 
     def span(self, zone: tzinfo) -> Span:
         """Of a local time that the clocks repeat or skip, the reading that lengthens the duty."""
@@ -41,25 +47,10 @@ class Duty(Struct, frozen=True):
 
 
 def read_roster(path: Path) -> tuple[Duty, ...]:
-    """Its columns are `vehicle`, `from` and `to`, in any order. Others are ignored."""
+    """Its columns are `vehicle`, `from` and `to`, and maybe `driver` and `route`, in any order."""
     with at(f"{path}: "):
-        text = _text(path)
-        reader = csv.reader(
-            io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True, strict=True
-        )
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
-        rows = [(line, cells) for line, cells in rows if any(cells)]
-        if not rows:
-            raise InputError(f"it is empty. Start it with the headers {','.join(COLUMNS)}.")
-        # Title rows may stand above the headers.
-        first = next((n for n, (_, cells) in enumerate(rows) if _is_header(cells)), 0)
-        (line, headers), *rows = rows[first:]
-        with at(f"line {line}: "):
-            places = _places(headers)
-        rows = [(line, cells) for line, cells in rows if cells != headers]
+        headers, places, rows = _read_table(path, COLUMNS)
+        labelled = _label_places(headers)
         picked = {
             line: [cells[p] if p < len(cells) else "" for p in places] for line, cells in rows
         }
@@ -67,7 +58,10 @@ def read_roster(path: Path) -> tuple[Duty, ...]:
         duties = []
         for line, cells in rows:
             with at(f"line {line}: "):
-                duties.append(_duty(order, *picked[line]))
+                duty = _duty(order, *picked[line])
+                said = {name: cells[p] for name, p in labelled.items() if p < len(cells)}
+                labels = {name: printable(text[:MAX_TEXT]) for name, text in said.items()}
+                duties.append(structs.replace(duty, line=line, **labels))
                 if any(cells[len(headers) :]):
                     raise InputError(
                         f"it has {len(cells)} cells under {len(headers)} headers. Mend it."
@@ -84,58 +78,103 @@ def spans_by_vehicle(duties: Iterable[Duty], zone: tzinfo) -> dict[str, tuple[Sp
     return {vehicle: tuple(sorted(own)) for vehicle, own in spans.items()}
 
 
+def read_dated_rows(path: Path, columns: Columns) -> Iterator[tuple[int, str, date, str]]:
+    """A list kept like a roster: each row's line, and its three `columns`, the second a day."""
+    headers, places, rows = _read_table(path, columns)
+    picked = {line: [(cells + [""] * len(headers))[p] for p in places] for line, cells in rows}
+    order = _date_order([(line, cells[1]) for line, cells in picked.items()])
+    for line, (name, day, text) in picked.items():
+        times = (
+            _iso_time(t) or _spreadsheet_time(t, order) for t in (day, f"{day} 00:00", f"{day}.0")
+        )
+        time = next(filter(None, times), None)
+        if not time or time.year not in YEARS:
+            found = printable(day[:60])
+            raise InputError(f'line {line}: "{columns[1]}" is "{found}". Write it like 2027-01-15.')
+        yield line, name, time.date(), text
+
+
+def _read_table(
+    path: Path, columns: Columns
+) -> tuple[list[str], list[int], list[tuple[int, list[str]]]]:
+    """The headers, the places of the `columns` among them, and each row with its line."""
+    text = _text(path)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=_delimiter(text, columns), skipinitialspace=True, strict=True
+    )
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
+    rows = [(line, cells) for line, cells in rows if any(cells)]
+    if not rows:
+        raise InputError(f"it is empty. Start it with the headers {','.join(columns)}.")
+    # Title rows may stand above the headers.
+    first = next((n for n, (_, cells) in enumerate(rows) if _is_header(cells, columns)), 0)
+    (line, headers), *rows = rows[first:]
+    with at(f"line {line}: "):
+        places = _places(headers, columns)
+    return headers, places, [(line, cells) for line, cells in rows if cells != headers]
+
+
 def _text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES:,} bytes. Keep only the duties that matter.")
         text = path.read_text("utf-8-sig")
     except OSError as error:
-        raise InputError(f"{error.strerror}. Give the path of a roster.") from None
+        raise InputError(f"{error.strerror}. Give the path of a CSV file.") from None
     except UnicodeDecodeError:
         raise InputError('it is not UTF-8 text. Save it as "CSV UTF-8".') from None
     return text
 
 
-def _delimiter(text: str) -> str:
+def _delimiter(text: str, columns: Columns) -> str:
     """The one that splits a line into the most of the headers."""
     lines = text[:HEAD_CHARACTERS].lower().splitlines()
 
     def headers_found(mark: str) -> int:
         rows = ({cell.strip('" ') for cell in line.split(mark)} for line in lines)
-        return max((len(cells.intersection(COLUMNS)) for cells in rows), default=0)
+        return max((len(cells.intersection(columns)) for cells in rows), default=0)
 
     return max(",;\t", key=headers_found)
 
 
-def _is_header(cells: list[str]) -> bool:
-    return {cell.lower() for cell in cells}.issuperset(COLUMNS)
+def _is_header(cells: list[str], columns: Columns) -> bool:
+    return {cell.lower() for cell in cells}.issuperset(columns)
 
 
 def _date_order(times: list[tuple[int, str]]) -> str:
     """The format of day and month in dates such as 15/01/2027. Each has its line."""
     dates = [(line, found) for line, text in times if (found := YEAR_LAST.match(text))]
-    for _, date in dates:
-        if max(int(date[1]), int(date[2])) > 12:
-            return "%d %m" if int(date[1]) > 12 else "%m %d"
-    for line, date in dates:
-        if int(date[1]) != int(date[2]):
+    for _, found in dates:
+        if max(int(found[1]), int(found[2])) > 12:
+            return "%d %m" if int(found[1]) > 12 else "%m %d"
+    for line, found in dates:
+        if int(found[1]) != int(found[2]):
             raise InputError(
-                f'line {line}: "{date[0]}" could have its day or its month first, and no other '
+                f'line {line}: "{found[0]}" could have its day or its month first, and no other '
                 f"date settles that. Write it like {EXAMPLE}; in a spreadsheet, yyyy-mm-dd hh:mm."
             )
     return "%d %m"
 
 
-def _places(headers: list[str]) -> list[int]:
+def _places(headers: list[str], columns: Columns) -> list[int]:
     names = [header.lower() for header in headers]
-    for column in COLUMNS:
+    for column in columns:
         if names.count(column) != 1:
             found = printable(", ".join(f'"{header}"' for header in headers)[:200])
             raise InputError(
                 f'the first row needs one header "{column}", but has {found}. '
-                f"Start the file with {','.join(COLUMNS)}."
+                f"Start the file with {','.join(columns)}."
             )
-    return [names.index(column) for column in COLUMNS]
+    return [names.index(column) for column in columns]
+
+
+def _label_places(headers: list[str]) -> dict[str, int]:
+    """A header may go on, as "Driver name" and "route_id" do. The first counts."""
+    found = [(place, LABEL_HEADER.fullmatch(header)) for place, header in enumerate(headers)]
+    return {match[1].lower(): place for place, match in reversed(found) if match}
 
 
 def _duty(order: str, vehicle: str, start: str, end: str) -> Duty:
@@ -177,9 +216,9 @@ def _spreadsheet_time(text: str, order: str) -> datetime | None:
     spaced = re.sub(r"[-/.,\s]+", " ", text)
     # In 27-01-15 the year could be first.
     short_year = [] if re.match(r"\d\d-\d\d-", text) else [f"{order} %y"]
-    for date, clock in product([f"{order} %Y", *short_year, *DATES], CLOCKS):
+    for day, clock in product([f"{order} %Y", *short_year, *DATES], CLOCKS):
         with contextlib.suppress(ValueError):
-            return datetime.strptime(spaced, f"{date} {clock}")  # noqa: DTZ007 (it is local)
+            return datetime.strptime(spaced, f"{day} {clock}")  # noqa: DTZ007 (it is local)
     return None
 
 

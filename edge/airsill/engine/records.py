@@ -8,6 +8,7 @@ from airsill.alerts.episode import Episode
 from airsill.cabin.demand import Demand
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes, Labels
 from airsill.core.readings import Block
 from airsill.exposure.aqi import Aqi
 from airsill.exposure.means import WindowMeans
@@ -26,13 +27,15 @@ class Air(Struct, frozen=True):
     """Intervals that have closed or been revised.
 
     In those marked `kept`, the device's own sensors sent something, its service changed, or a
-    mean was withdrawn. `adjustments` say in words what was done to the readings.
+    mean was withdrawn. `adjustments` say in words what was done to the readings. `routes` is None
+    for a device that has never given one.
     """
 
     device: str
     intervals: Intervals
     kept: Bools
     adjustments: tuple[str, ...]
+    routes: Changes | None = None
 
 
 class Exposure(Struct, frozen=True):
@@ -68,10 +71,14 @@ class HourlyAqi(Struct, frozen=True):
 
 
 class HistoryPiece(Struct, frozen=True):
-    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one."""
+    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one.
+
+    `labels` may hold a driver's name, so they are for the store alone.
+    """
 
     device: str
     intervals: Intervals
+    labels: Labels = {}
 
 
 class Refused(Struct, frozen=True):

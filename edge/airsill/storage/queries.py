@@ -13,15 +13,18 @@ import msgspec
 from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes, Labelled, overlaid
 from airsill.core.quantities import quantity
 from airsill.core.readings import Message
 from airsill.exposure.groups import DeviceGroup
 from airsill.models.prediction import Prediction
 from airsill.quality.serials import Serials
-from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_snapshot
+from airsill.storage.codec import expand, unpack, unpack_intervals, unpack_labels, unpack_snapshot
 from airsill.storage.schema import TABLES, reading
 
 T = TypeVar("T")
+
+IN_ROWS = "id IN (SELECT value FROM json_each(?))"
 
 
 class StoredPiece(NamedTuple):
@@ -93,7 +96,7 @@ def pieces(db: sqlite3.Connection, device: str | None = None) -> Iterator[Stored
 
 
 def pieces_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> Iterator[StoredPiece]:
-    return _pieces(db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
+    return _pieces(db, IN_ROWS, json.dumps(list(rows)))
 
 
 def pieces_between(
@@ -105,6 +108,11 @@ def pieces_between(
     begins_before = f"time - n * ?4 < ?3 OR time = ({following})"
     condition = f"device = ?1 AND time > ?2 AND ({begins_before})"
     return _pieces(db, condition, device, start, end, interval_s)
+
+
+def piece_ends(db: sqlite3.Connection) -> list[tuple[int, str, float, int]]:
+    """Each piece's row, device, end and size in bytes, without unpacking it."""
+    return db.execute("SELECT id, device, time, length(data) FROM intervals ORDER BY id").fetchall()
 
 
 def end_of_intervals(db: sqlite3.Connection, device: str, before: float) -> float | None:
@@ -191,6 +199,20 @@ def serials(db: sqlite3.Connection, device: str) -> dict[str, Serials]:
     return dict(found)
 
 
+def labels(db: sqlite3.Connection, device: str) -> dict[str, Changes]:
+    """Its routes and drivers, over all its stored intervals."""
+    return overlaid(_labelled(db, "device = ?", device))
+
+
+def labels_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> Iterator[Labelled]:
+    return _labelled(db, IN_ROWS, json.dumps(list(rows)))
+
+
+def read_labels(state_dir: Path, device: str) -> dict[str, Changes]:
+    with reading(state_dir) as db:
+        return labels(db, device)
+
+
 def read_serials(state_dir: Path, device: str) -> dict[str, Serials]:
     with reading(state_dir) as db:
         return serials(db, device)
@@ -221,6 +243,11 @@ def _pieces(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator
     sql = f"SELECT id, device, data FROM intervals WHERE {condition} ORDER BY id"
     for row, device, data in db.execute(sql, arguments):
         yield StoredPiece(row, device, unpack_intervals(data))
+
+
+def _labelled(db: sqlite3.Connection, condition: str, *arguments: Any) -> Iterator[Labelled]:
+    sql = f"SELECT data, time FROM intervals WHERE {condition} ORDER BY id"
+    return (unpack_labels(data, end) for data, end in db.execute(sql, arguments))
 
 
 def _episodes(db: sqlite3.Connection, condition: str, *arguments: Any) -> list[Episode]:

@@ -3,16 +3,22 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import numpy as np
+from msgspec import structs
 
 from airsill.core.arrays import Bools, Floats
-from airsill.core.columns import LENGTH
+from airsill.core.columns import LENGTH, ROUTE_FIELD
+from airsill.core.labels import without_repeats
+from airsill.core.readings import ROUTE
+from airsill.core.spans import Span
+from airsill.core.time import iso
 from airsill.errors import InputError, Unavailable, refuse_secrets
 from airsill.influx.bounds import Bounds
 from airsill.influx.client import InfluxClient, QueryRefused
@@ -34,30 +40,16 @@ FORM = "http://HOST:8086/DATABASE?since=2027-01-15&until=2027-02-01"
 
 def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
     """The `air` measurement, through InfluxQL."""
-    url = _split(address)
-    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-    proxy_path, _, database = url.path.rstrip("/").rpartition("/")
-    # A proxy's path may hold a key.
-    source = f"{origin}/{database}"
-    start, end = _period(url)
-    slices = AirSlices(
-        _client(origin + proxy_path, url.username), unquote(database), options.station
-    )
+    slices, source = _connect(address, options.station)
+    start, end = _period(_split(address))
     chunks: dict[str, list[dict[str, Floats]]] = defaultdict(list)
     serials: dict[str, dict[str, Serials]] = defaultdict(dict)
-    try:
+    routes: dict[str, list[tuple[float, str]]] = defaultdict(list)
+    with _explained(source):
         for chunk in slices.read(start, end):
             chunks[chunk["tags"]["device"]].append(_columns(chunk))
             _note_serials(chunk, serials[chunk["tags"]["device"]])
-    except QueryRefused as error:
-        message = f"{source} answered HTTP {error.status}."
-        if error.status in (401, 403):
-            message += " Set INFLUX_TOKEN, or INFLUX_PASSWORD and a user as in http://USER@HOST."
-        raise InputError(message) from None
-    except Unavailable as error:
-        raise InputError(f"{source} gave no whole answer: {error}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{source} does not answer as InfluxDB does. Check the port.") from None
+            routes[chunk["tags"]["device"]] += _texts(chunk, ROUTE_FIELD)
     if not chunks:
         raise InputError(f'{source} has no such points in "air". Check the period and --station.')
     for device, found in chunks.items():
@@ -71,18 +63,69 @@ def read_influx(address: str, options: FileOptions) -> Iterator[Part]:
             notes = (ONLY_MEANS,) if bare else ()
             name = device or "unnamed"
             rows, zone, own = len(times), options.zone, serials[device]
-            yield Part(source, name, series, rows, zone, notes, stored=stored, serials=own)
+            part = Part(source, name, series, rows, zone, notes, stored=stored, serials=own)
+            changes = without_repeats(routes[device])
+            yield structs.replace(part, labels={ROUTE: changes} if changes else {})
+
+
+def influx_days(
+    address: str, fields: Sequence[str], period: Span
+) -> Iterator[tuple[str, str, list[str]]]:
+    """For each UTC day and device: the day's address, the device, and totals of the `fields`.
+
+    The totals change when a point is added or revised. The server works them out.
+    """
+    slices, source = _connect(address, None)
+    first, last = _period(_split(address))
+    start, end = int(max(first, period[0] * 1000)), int(min(last, period[1] * 1000))
+    with _explained(source):
+        for since, until, chunk in slices.daily_totals(start, end, fields):
+            day = f"{address.partition('?')[0]}?since={iso(since / 1000)}&until={iso(until / 1000)}"
+            # A sum's last digits depend on the order in which the server adds.
+            totals = [f"{total or 0:.10g}" for total in chunk["values"][0][1:]]
+            yield day, chunk["tags"]["device"], totals
+
+
+def _connect(address: str, device: str | None) -> tuple[AirSlices, str]:
+    """Also the address as messages may show it."""
+    url = _split(address)
+    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    proxy_path, _, database = url.path.rstrip("/").rpartition("/")
+    client = _client(origin + proxy_path, url.username)
+    # A proxy's path may hold a key.
+    return AirSlices(client, unquote(database), device), f"{origin}/{database}"
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except QueryRefused as error:
+        message = f"{source} answered HTTP {error.status}."
+        if error.status in (401, 403):
+            message += " Set INFLUX_TOKEN, or INFLUX_PASSWORD and a user as in http://USER@HOST."
+        raise InputError(message) from None
+    except Unavailable as error:
+        raise InputError(f"{source} gave no whole answer: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{source} does not answer as InfluxDB does. Check the port.") from None
 
 
 def _note_serials(chunk: Chunk, serials: dict[str, Serials]) -> None:
     """Add to one device's `serials` those that its points name."""
-    if "adjusted" not in chunk["columns"]:
-        return
-    time, adjusted = (chunk["columns"].index(name) for name in ("time", "adjusted"))
-    for words, rows in groupby(chunk["values"], itemgetter(adjusted)):
-        since = next(rows)[time] / 1000
-        for name, serial in serials_in(str(words)).items():
+    for since, words in _texts(chunk, "adjusted"):
+        for name, serial in serials_in(words).items():
             serials[name] = with_serial(serials.get(name, ()), since, serial)
+
+
+def _texts(chunk: Chunk, field: str) -> Iterator[tuple[float, str]]:
+    """The first point's text in a field, and each change. It is "" where a point has none."""
+    time = chunk["columns"].index("time")
+    if field not in chunk["columns"]:
+        yield from ((row[time] / 1000, "") for row in chunk["values"][:1])
+        return
+    for text, rows in groupby(chunk["values"], itemgetter(chunk["columns"].index(field))):
+        yield next(rows)[time] / 1000, text if isinstance(text, str) else ""
 
 
 def _columns(chunk: Chunk) -> dict[str, Floats]:
