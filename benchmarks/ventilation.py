@@ -3,13 +3,14 @@
 Each bus drives the same day three times: on its own fan schedule, with the fan at full fresh air
 throughout, and obeying the real engine. No HVAC unit was tried. The rule's levels were chosen on
 seeds 0 to 11 on the routes east and south, and eased once after seeds 1000 to 1011 on the other
-two. This takes those two routes, with new seeds.
+two. Its pauses were chosen on seeds from 7000. This takes those two routes, with other seeds.
 """
 
 import sys
 from collections import Counter
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from airsill import Engine, Reading
 from airsill.cabin.demand import Demand
@@ -25,7 +26,7 @@ DAY_HOURS = 14
 LIMIT_PPM = 2500
 FULL = Demand("fresh", FULL_FAN_PER_H, "always")
 # The other sensors have no say in the demand, and would only slow this down.
-SENT = {"co2", "co", "pm25", "outdoor_pm25", "passengers", "speed"}
+SENT = {"co2", "co", "no2", "pm25", "outdoor_pm25", "passengers", "speed"}
 
 
 def drive(device, hours, follow):
@@ -75,7 +76,8 @@ def maker(number, smoke=False, **options):
     )
 
 
-def row(name, days):
+def row(name, makers, **options):
+    days = Parallel(n_jobs=-1)(delayed(compare)(make, **options) for make in makers)
     own, fresh, obeying = (sum(column, Counter()) for column in zip(*days, strict=True))
     names = ("pm25", "no2", "fan_air_changes", "air_changes")
     shares = " | ".join(f"{100 * obeying[one] / fresh[one]:.1f} %" for one in names)
@@ -94,10 +96,10 @@ def main(buses=12):
     )
     print("|---" + "|--:" * 9 + "|", flush=True)
     few = range(max(buses // 3, 1))
-    row("Usual", [compare(maker(n)) for n in range(buses)])
-    row("Following only `mode`", [compare(maker(n), follow=by_mode) for n in few])
-    row("Half as many riders again", [compare(maker(n, crowding=1.5)) for n in few])
-    row("Four hours of smoke", [compare(maker(n, smoke=True)) for n in few])
+    row("Usual", map(maker, range(buses)))
+    row("Following only `mode`", map(maker, few), follow=by_mode)
+    row("Half as many riders again", [maker(n, crowding=1.5) for n in few])
+    row("Four hours of smoke", [maker(n, smoke=True) for n in few])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from airsill.cabin.service import STANDING_M_S
 from airsill.core.arrays import Floats
 from airsill.core.intervals import DOUBTED, SATURATED, UNTRUSTED, Intervals
 from airsill.core.quantities import OUTDOOR, quantity, split_column
@@ -22,7 +23,7 @@ OLDEST_CO_S = 600.0
 BRIDGED_S = 60.0
 # The rise of CO2 is taken over so long a time, and carried forward as far.
 TREND_S = 120.0
-# CO2 that has not moved for so long may be frozen, well before it counts as stuck.
+# CO2 or CO that has not moved for so long may be frozen, well before it counts as stuck.
 STILL_S = 300.0
 # Air is worse than other air if it is above it by this factor, and by a `margin`.
 WORSE = 1.15
@@ -46,6 +47,8 @@ SHUT_OUT = {
     "no2": Outside(10.0, 100.0),
     "co": Outside(2.0, 9.0),
 }
+# Smoke raises both, so an outside sensor of either speaks for the other.
+PARTICLES = {"pm25", "pm10"}
 
 
 class Level(NamedTuple):
@@ -66,6 +69,8 @@ class Conditions(Struct, frozen=True, kw_only=True):
     `co2` is from any sensor, and `co2_ahead` only from those that are not in doubt. `doubt` says
     why recirculation cannot be risked, and `plume` names what is worse outside. Either may be "".
     `worse_inside` means that a pollutant which is measured on both sides has its source within.
+    `dirty_inside` names one that is high inside, with no outside sensor to show where it is from.
+    A vehicle is `in_use` if it moves or has passengers, and `reporting` if any of its sensors is.
     """
 
     co2: float = math.nan
@@ -78,6 +83,9 @@ class Conditions(Struct, frozen=True, kw_only=True):
     plume: str = ""
     dirty_outside: bool = False
     worse_inside: bool = False
+    dirty_inside: str = ""
+    in_use: bool = False
+    reporting: bool = False
 
 
 def conditions(
@@ -85,11 +93,14 @@ def conditions(
     expected: Collection[str],
     lateness_s: Mapping[str, float],
     distrusted: Collection[str] = (),
+    *,
+    co_is_coarse: bool = False,
 ) -> Conditions:
     """At the end of `recent`, which holds up to `LOOKBACK_S`.
 
     `expected` are the columns of CO2 and CO that should have readings, and `distrusted` the
     quantities that a notice puts in doubt. `lateness_s` is how late a quantity's readings come.
+    If `co_is_coarse`, its sensors' steps are so large that clean air looks constant.
     """
 
     def level(column: str) -> Level:
@@ -102,17 +113,26 @@ def conditions(
     believed = [column for column, one in co2.items() if not one.flags & DOUBTED]
     outside = {name: one for name in SHUT_OUT if (one := level(OUTDOOR + name)).current}
     plumes = [name for name, one in outside.items() if _is_plume(recent, name, one, level(name))]
+    explained = {"co", *outside, *(PARTICLES if PARTICLES & outside.keys() else ())}
+    others = [name for name in SHUT_OUT if name not in explained]
+    dirty_inside = [name for name in others if level(name).value > SHUT_OUT[name].dirty]
+    lively = co2 if co_is_coarse else co2 | co
+    passengers = level("passengers").value
+    has_gas = any(not math.isnan(one.value) for one in (co2 | co).values())
     return Conditions(
         co2=_highest([one.value for one in co2.values()]),
         co2_ahead=_highest([co2[one].value + _rise(recent, one) for one in believed]),
         co2_at_full_scale=any(one.flags & SATURATED for one in co2.values()),
         co=_highest([one.value for one in co.values()]),
         co_is_from_outside="co" in plumes and all(one.trusted for one in co.values()),
-        passengers=level("passengers").value,
-        doubt=_doubt(recent, co2, co, distrusted),
+        passengers=passengers,
+        doubt=_doubt(recent, co2, co, distrusted) or _frozen(recent, lively),
         plume=quantity(plumes[0]).label if plumes else "",
         dirty_outside=any(outside[name].value > SHUT_OUT[name].dirty for name in plumes),
         worse_inside=any(_is_worse_inside(recent, name) for name in outside),
+        dirty_inside=quantity(dirty_inside[0]).label if dirty_inside else "",
+        in_use=passengers > 0 or level("speed").value > STANDING_M_S,
+        reporting=has_gas or any(_last(recent, name, BRIDGED_S) for name in recent.names),
     )
 
 
@@ -163,8 +183,13 @@ def _doubt(
             return f"A {label} sensor has no current reading"
         if name in distrusted or not all(one.trusted for one in levels.values()):
             return f"A {label} sensor is in doubt"
-    if any(_is_still(recent, column, STILL_S) for column in co2):
-        return "The CO2 reading has not moved yet"
+    return ""
+
+
+def _frozen(recent: Intervals, columns: Collection[str]) -> str:
+    for column in columns:
+        if _is_still(recent, column, STILL_S):
+            return f"The {quantity(split_column(column)[0]).label} reading is not moving"
     return ""
 
 

@@ -43,10 +43,12 @@ ALWAYS_FRESH_CO_PPM = 30.0
 CO_HOLD_S = 600.0
 SHORTEST_FRESH_S = 300.0
 SET_POINT_HOLD_S = 120.0
-# Recirculation outlasts its plume by so long, and does not begin again at once.
-SHORTEST_RECIRCULATION_S = 60.0
+SHORTEST_RECIRCULATION_S = 120.0
+# Recirculation outlasts its plume by so long.
 PLUME_HOLD_S = 300.0
-PAUSE_S = 60.0
+# Traffic brings a small plume every few minutes, and a damper must not follow each.
+PAUSE_S = 600.0
+PAUSE_IN_DIRTY_AIR_S = 120.0
 PAUSE_AFTER_RISK_S = 300.0
 # Not every failing CO2 sensor can be found out, so the unit gets the air back at times.
 LONGEST_RECIRCULATION_S = 1200.0
@@ -84,8 +86,13 @@ class DemandRule:
         # When the mode began, and when the set point was last called for.
         self._since = self._needed = -math.inf
         # When each was last seen.
-        self._co = self._plume = self._dirty = -math.inf
+        self._co = self._co2 = self._plume = self._dirty = self._recirculated = -math.inf
         self._paused_until = -math.inf
+
+    @property
+    def raised_co_ppm(self) -> float:
+        """CO under this has no say."""
+        return self._high_co_ppm / 2
 
     def decide(self, time: float, air: Conditions, *, off_duty: bool = False) -> Demand:
         """The demand at `time`."""
@@ -95,11 +102,11 @@ class DemandRule:
             self._dirty = time
         band = IN_DIRTY_AIR if time < self._dirty + PLUME_HOLD_S else USUAL
         demand = self._for_co(time, air)
-        if off_duty:
+        if off_duty and not air.in_use:
             demand = demand or auto("The vehicle is off duty")
         demand = demand or self._for_co2(time, air, band) or self._for_plume(time, air, band)
         if self._demand.mode == "recirculate":
-            self._paused_until = max(self._paused_until, time + PAUSE_S)
+            self._recirculated = time
         if demand.mode != self._demand.mode:
             self._since = time
         self._demand = demand
@@ -107,20 +114,22 @@ class DemandRule:
 
     def _for_co(self, time: float, air: Conditions) -> Demand | None:
         is_held = time < self._co + CO_HOLD_S
-        high_ppm = self._high_co_ppm / 2 if is_held else self._high_co_ppm
+        high_ppm = self.raised_co_ppm if is_held else self._high_co_ppm
         if air.co >= ALWAYS_FRESH_CO_PPM or (air.co >= high_ppm and not air.co_is_from_outside):
             self._co = time
             return FOR_CO
-        is_measuring = not (math.isnan(air.co) and math.isnan(air.co2))
-        return FOR_CO if is_held and is_measuring else None
+        return FOR_CO if is_held and air.reporting else None
 
     def _for_co2(self, time: float, air: Conditions, band: Band) -> Demand | None:
         """A sensor in doubt counts once it reads above the limit, as it does for an alert."""
         is_over = air.co2 > self._co2_limit_ppm or air.co2_at_full_scale
         share = 1.0 if is_over else self._share(air.co2_ahead)
-        if math.isnan(share):
-            return None
         is_on = self._demand.mode == "fresh" and self._demand != FOR_CO
+        if math.isnan(share):
+            # Or a sensor that comes and goes would switch the unit each time.
+            is_held = is_on and air.reporting and time < self._co2 + SHORTEST_FRESH_S
+            return self._demand if is_held else None
+        self._co2 = time
         goes_on = is_on and (share > band.fresh_until or time < self._since + SHORTEST_FRESH_S)
         if share < band.fresh_from and not goes_on:
             return None
@@ -135,6 +144,8 @@ class DemandRule:
 
     def _for_plume(self, time: float, air: Conditions, band: Band) -> Demand:
         is_on = self._demand.mode == "recirculate"
+        pause_s = PAUSE_IN_DIRTY_AIR_S if band == IN_DIRTY_AIR else PAUSE_S
+        is_paused = time < max(self._paused_until, self._recirculated + pause_s)
         if risk := self._risk(air, recirculated_s=time - self._since if is_on else 0.0):
             if is_on or time < self._paused_until:
                 self._paused_until = time + PAUSE_AFTER_RISK_S
@@ -147,14 +158,16 @@ class DemandRule:
             return NO_NEED
         if self._share(air.co2_ahead) >= band.recirculate_below:
             return auto(f"{air.plume} is high outside, but CO2 leaves no room to recirculate")
-        if time < self._paused_until:
+        if is_paused:
             return auto(f"{air.plume} is high outside, but recirculation is paused")
         return Demand("recirculate", 0.0, f"{air.plume} is high outside")
 
     def _risk(self, air: Conditions, recirculated_s: float) -> str:
         """Why the air must not be recirculated, or ""."""
-        if air.co >= self._high_co_ppm / 2 and not air.co_is_from_outside:
+        if air.co >= self.raised_co_ppm and not air.co_is_from_outside:
             return "CO is raised, so the air is not recirculated"
+        if air.dirty_inside:
+            return f"{air.dirty_inside} is high inside, so the air is not recirculated"
         if recirculated_s >= LONGEST_RECIRCULATION_S:
             return "The air has been recirculated for long enough"
         return air.doubt

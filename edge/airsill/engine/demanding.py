@@ -29,7 +29,7 @@ DISTRUST = {*FAULTS, "calibration"} - {"silent"}
 
 
 class Demanding:
-    """It keeps nothing over a restart, so that no demand outlives the readings behind it."""
+    """It keeps nothing over a restart. High CO is found again in the intervals."""
 
     def __init__(self, monitor: Monitor, cabin: Cabin) -> None:
         self._monitor = monitor
@@ -64,15 +64,38 @@ class Demanding:
         return OLD if received - self._time > options.interval_s + oldest_s else self._demand
 
     def _follow_intervals(self, lateness_s: Mapping[str, float]) -> None:
+        end = self._monitor.state.closed
+        if math.isfinite(end):
+            for time in (*self._missed_co(end), end):
+                self._decide_on_interval(time, lateness_s)
+
+    def _missed_co(self, end: float) -> list[float]:
+        """The ends of intervals with raised CO that closed in a batch, or before a restart."""
+        grid = self._monitor.history.grid
+        start, stop = max(self._time, end - LOOKBACK_S), end - grid.interval_s
+        if start >= stop:
+            return []
+        missed = grid.between(start, stop)
+        is_co = [split_column(name)[0] == "co" for name in missed.names]
+        raised = (missed.mean[:, is_co] >= self._rule.raised_co_ppm).any(axis=1)
+        return list(missed.times[raised] + grid.interval_s)
+
+    def _decide_on_interval(self, end: float, lateness_s: Mapping[str, float]) -> None:
         monitor = self._monitor
-        end, grid = monitor.state.closed, monitor.history.grid
-        if not math.isfinite(end):
-            return
+        grid = monitor.history.grid
         recent = grid.between(end - max(LOOKBACK_S, 2 * grid.interval_s), end)
         distrusted = {one.quantity for one in monitor.firing.values() if one.cause in DISTRUST}
-        air = conditions(recent, self._expected(end), lateness_s, distrusted)
+        expected, coarse = self._expected(end), self._co_is_coarse()
+        air = conditions(recent, expected, lateness_s, distrusted, co_is_coarse=coarse)
         off_duty = recent.flags.size > 0 and recent.flags.item(-1, 0) & OFF_DUTY > 0
         self._decide(end, air, off_duty)
+
+    def _co_is_coarse(self) -> bool:
+        return all(
+            buffer.flatlines["co"].is_coarse("co", buffer.spec.resolution.get("co"))
+            for buffer in self._monitor.state.buffers.values()
+            if "co" in buffer.flatlines
+        )
 
     def _open_high_co(self) -> Sample | None:
         state = self._monitor.state

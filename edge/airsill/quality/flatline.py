@@ -90,6 +90,11 @@ class Flatline(Struct):
                 self._rest(name, times[first:stop], seconds[first:stop], declared, is_mean)
         self.last_time = times.item(-1)
 
+    def is_coarse(self, name: str, declared: float | None) -> bool:
+        """Whether its steps, declared or seen, are so large that clean air looks constant."""
+        steps = STEPS[quantity(name).unit]
+        return steps.coarse <= (declared or self.resolution) <= steps.coarsest
+
     def forget(self, before: float) -> None:
         self.flat = [span for span in self.flat if span[1] > before]
         self.stuck = [span for span in self.stuck if span[1] > before]

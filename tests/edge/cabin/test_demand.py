@@ -1,7 +1,7 @@
 """The ventilation demand, in a loop with a cabin that shares nothing with the simulator's."""
 
 import random
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import pytest
 
@@ -163,11 +163,55 @@ def test_noise_about_a_threshold_changes_the_mode_at_most_once_in_five_minutes(n
         ({"co2": 200}, 40),
         ({"co2": 700}, 340),
         ({"co": lively(6)}, 40),
+        ({"co": 0.5}, 340),
+        ({"no2": lively(3000)}, 40),
     ],
 )
-def test_recirculation_ends_when_co2_or_co_gives_cause_for_doubt(recirculating, fault, within_s):
+def test_recirculation_ends_when_the_cabins_air_gives_cause_for_doubt(
+    recirculating, fault, within_s
+):
     modes = live(recirculating, 60, 160 + within_s, **SMOKE | fault)
     assert set(modes[within_s // 10 :]) == {"auto"}
+
+
+@pytest.mark.parametrize(("resolution", "mode"), [({}, "auto"), ({"resolution": 1}, "recirculate")])
+def test_co_that_is_always_zero_is_believed_only_of_a_coarse_sensor(resolution, mode):
+    rig = Rig(sensors=[{"topic": "sensors/+/gas", "fields": {"co": resolution}}])
+    assert live(rig, 0, 60, **SMOKE | {"co": 0})[-1] == mode
+
+
+def test_smoke_that_has_come_in_is_no_reason_to_let_in_more():
+    assert live(Rig(), 0, 60, **SMOKE, pm10=lively(180))[-1] == "recirculate"
+
+
+def test_puffs_of_traffic_do_not_work_the_damper_every_few_minutes():
+    def outside(at):
+        return lively(25 if at % 180 >= 140 else 8)(at)
+
+    modes = live(Rig(), 0, 15 * MINUTE, co2=lively(700), pm25=lively(12), outdoor_pm25=outside)
+    spells = [10 * len(list(same)) for _, same in groupby(modes)]
+    assert 1 <= changes(modes) <= 4
+    assert min(spells[1:-1]) >= 2 * MINUTE
+
+
+def test_fresh_air_outlasts_a_gap_in_co2_but_not_a_dead_sensor():
+    rig = Rig()
+    live(rig, 0, 40, co2=lively(2300))
+    modes = live(rig, 40, 520, every=20, co2=None, speed=lively(8))
+    assert set(modes[:15]) == {"fresh"}
+    assert modes[-1] == "auto"
+
+
+@pytest.mark.parametrize("use", [{"passengers": 40}, {"speed": lively(10)}])
+def test_a_bus_in_use_after_its_shift_still_gets_fresh_air(use):
+    assert live(Rig(shift="06:00-14:00"), 0, 60, co2=lively(4000), **use)[-1] == "fresh"
+
+
+def test_a_restart_does_not_cut_short_the_fresh_air_that_hides_a_leak(recirculating):
+    live(recirculating, 60, 90, **SMOKE | {"co": lively(15)})
+    live(recirculating, 90, 130, **SMOKE)
+    recirculating.restart()
+    assert set(live(recirculating, 130, 180, **SMOKE)) == {"fresh"}
 
 
 def test_one_dead_twin_ends_recirculation(recirculating):
