@@ -250,10 +250,11 @@ class Settings(SettingsTable, frozen=True, kw_only=True):
 
 
 class RevisedSettings(Settings, frozen=True, kw_only=True):
-    """A vehicle's own settings under those of a `revision`. docs/rollout.md explains `retired`."""
+    """A vehicle's own settings under those of a `revision`. docs/rollout.md explains the rest."""
 
     revision: str
     retired: tuple[str, ...] = ()
+    rescaled: tuple[str, ...] = ()
 
 
 def load(path: Path | str) -> Settings:

@@ -1,6 +1,7 @@
 """A rollout to two installed agents, with real git and Mosquitto. Threads stand in for systemd."""
 
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,7 @@ username = "airsill"
 password_env = "AIRSILL_MQTT_PASSWORD"
 """
 PACK = '[[limits]]\nquantity = "no2"\nvalue = 90\nunit = "ppb"\nwindow = "1h"'
-GOOD = 'guidelines = ["niosh", "packs/depot.toml"]\n'
+GOOD = 'guidelines = ["niosh", "bus-co2", "cabin", "packs/depot.toml"]\n'
 
 
 class Vehicle:
@@ -37,13 +38,14 @@ class Vehicle:
         self.sent, self.crashes_on, self.done = 0, None, threading.Event()
         folder.mkdir()
         (folder / "env").write_text(f"AIRSILL_DEVICE={self.name}")
-        rollout = operator.rollout_table(repository=str(self.link), trial="3s")
+        rollout = operator.rollout_table(repository=str(self.link), trial="1s")
         (folder / "toml").write_text(OWN.format(rollout=rollout, url="mqtt://127.0.0.1:1883"))
         options = "--root", self.root, "--env", folder / "env", "--config", folder / "toml"
         run(deploy / "install.sh", "--network-sensors", *options, env=without_pip(folder / "bin"))
         self.broker = installed_broker(self.root, folder / "broker", on_loopback)
         url = f"mqtt://127.0.0.1:{self.broker.port}"
-        (self.root / "etc/airsill/airsill.toml").write_text(OWN.format(rollout=rollout, url=url))
+        self.config = self.root / "etc/airsill/airsill.toml"
+        self.config.write_text(OWN.format(rollout=rollout, url=url))
         password = (self.root / "etc/airsill/mqtt.env").read_text().rpartition("=")[2]
         (folder / "password").write_text(password)
         self.login = Mqtt(url=url, username="airsill", password_file=folder / "password")
@@ -51,6 +53,11 @@ class Vehicle:
 
     def connect(self):
         self.link.symlink_to(self.operator.served)
+
+    def try_for(self, trial):
+        self.config.write_text(
+            re.sub(r'trial = "\w+"', f'trial = "{trial}"', self.config.read_text())
+        )
 
     def send(self):
         with Publisher(self.login) as sensor:
@@ -98,7 +105,9 @@ def test_a_good_change_a_bad_one_and_a_model_reach_two_vehicles(deploy, on_loopb
         jobs = []
         for bus in buses:
             running.enter_context(bus.broker)
-            running.enter_context(bus.agent)
+            running.callback(bus.agent.kill)
+        list(threads.map(lambda bus: bus.agent.start(), buses))
+        for bus in buses:
             running.callback(bus.done.set)
             jobs += [threads.submit(bus.send), threads.submit(bus.supervise)]
         opened = [until(bus.episodes) for bus in buses]
@@ -111,7 +120,10 @@ def test_a_good_change_a_bad_one_and_a_model_reach_two_vehicles(deploy, on_loopb
 
         online.crashes_on = operator.push(GOOD + 'interval = "5s"')
         offline.connect()
+        # Longer than the agent lasts. This trial fails early, so nobody waits for its end.
+        online.try_for("3s")
         assert "did not stay running" in online.pull(good, "refused")
+        online.try_for("1s")
         deaf = operator.push(GOOD + 'sensors = [{ topic = "sensors/+/gas", root = "data" }]')
         reasons = threads.map(Vehicle.pull, buses, (good, ""), ["refused"] * 2)
         for reason in reasons:

@@ -1,4 +1,4 @@
-"""Whether new settings still hear a vehicle's sensors.
+"""Whether new settings still hear a vehicle's sensors, at the same scale, and still judge them.
 
 The last messages of each topic in the journal go through an engine, once under each of the
 settings. So the answer is the same on a parked bus, and a sensor that was dead is not missed.
@@ -6,10 +6,11 @@ settings. So the answer is the same on a parked bus, and a sensor that was dead 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -20,6 +21,8 @@ from airsill.core.readings import INVALID, Message, Reading
 from airsill.core.time import DAY_S, HOUR_S
 from airsill.engine.records import HistoryPiece
 from airsill.errors import DeviceError, InputError, PayloadError, Unavailable
+from airsill.exposure.groups import group_of
+from airsill.exposure.limits import Limit
 from airsill.ingest.topics import covers
 from airsill.quality.calibration import Calibrations
 from airsill.quality.calibration_files import read_calibrations
@@ -31,9 +34,16 @@ PER_TOPIC, MAX_TOPICS = 200, 200
 INTERVAL, CLOSING_S = "10s", 600.0
 USUAL_WARM_UP_S = HOUR_S
 NAMED = 3
+# A wrong unit is out by a thousand, and no correction of a sensor by so much.
+SHRUNK = 100
 
 # A topic, and a quantity that comes on it.
 Signal = tuple[str, str]
+
+
+class Heard(NamedTuple):
+    device: str
+    largest: float
 
 
 def check_hearing(before: Settings, after: RevisedSettings) -> None:
@@ -49,14 +59,64 @@ def check_hearing(before: Settings, after: RevisedSettings) -> None:
         found = heard(after, messages)
     except DeviceError as error:
         raise InputError(f"Under it, {error}. Please report this.") from None
-    lost = sorted(one for one in expected - found if not _is_retired(one, after.retired))
-    if lost:
-        some = ", ".join(f"{name} on {topic}" for topic, name in lost[:NAMED])
-        more = f" and {len(lost) - NAMED} more" if len(lost) > NAMED else ""
+    wanted = {one: was for one, was in expected.items() if not _is_listed(one, after.retired)}
+    if lost := [f"{name} on {topic}" for topic, name in wanted.keys() - found.keys()]:
         raise InputError(
-            f"Under it, the agent no longer hears {some}{more}. Mend its [[sensors]] or its "
+            f"Under it, the agent no longer hears {_some(lost)}. Mend its [[sensors]] or its "
             "calibrations, or list the quantity or the topic in `retired`."
         )
+    if shrunk := _shrunk(wanted, found, after.rescaled):
+        raise InputError(
+            f"Under it, readings are over {SHRUNK} times lower for {_some(shrunk)}. Mend the unit "
+            "or gain in its [[sensors]], or list the quantity or the topic in `rescaled`."
+        )
+    if dropped := _dropped_limits(wanted, found, before, after):
+        packs = ", ".join(sorted({one.guideline for one in dropped}))
+        first = min(dropped, key=lambda one: one.window_s)
+        raise InputError(
+            f"Under it, limits of {packs} are lost, such as the {first.window} limit of "
+            f"{first.quantity}. Name every pack in its `guidelines`, which replace the vehicle's, "
+            "or list the pack in `retired`."
+        )
+
+
+def _shrunk(
+    wanted: Mapping[Signal, Heard], found: Mapping[Signal, Heard], rescaled: Sequence[str]
+) -> list[str]:
+    return [
+        f"{name} on {topic}"
+        for (topic, name), was in wanted.items()
+        if quantity(name).pollutant
+        and SHRUNK * found[topic, name].largest < was.largest
+        and not _is_listed((topic, name), rescaled)
+    ]
+
+
+def _dropped_limits(
+    wanted: Mapping[Signal, Heard],
+    found: Mapping[Signal, Heard],
+    before: Settings,
+    after: RevisedSettings,
+) -> list[Limit]:
+    """Limits that raise alerts. Another of the same quantity and window takes one's place."""
+    old, new = before.groups(), after.groups()
+    dropped = []
+    for (topic, name), was in wanted.items():
+        limits = group_of(new, found[topic, name].device).limits()
+        windows = {one.window for one in limits if one.quantity == name and one.alerts}
+        dropped += [
+            one
+            for one in group_of(old, was.device).limits()
+            if one.quantity == name and one.alerts and one.window not in windows
+            if one.guideline not in after.retired
+        ]
+    return dropped
+
+
+def _some(texts: Iterable[str]) -> str:
+    listed = sorted(texts)
+    more = f" and {len(listed) - NAMED} more" if len(listed) > NAMED else ""
+    return ", ".join(listed[:NAMED]) + more
 
 
 def last_messages(state_dir: Path) -> list[Message]:
@@ -75,7 +135,7 @@ def last_messages(state_dir: Path) -> list[Message]:
     return sorted((one for kept in topics.values() for one in kept), key=lambda one: one.received)
 
 
-def heard(settings: Settings, messages: Sequence[Message]) -> set[Signal]:
+def heard(settings: Settings, messages: Sequence[Message]) -> dict[Signal, Heard]:
     """The known quantities that each topic gives usable readings of."""
     decoder = settings.decoder()
     # One interval for both, so that a change of it is not taken for a change in hearing.
@@ -90,12 +150,13 @@ def heard(settings: Settings, messages: Sequence[Message]) -> set[Signal]:
     end = messages[-1].received if messages else 0.0
     history = engine.tick(end).history + engine.tick(end + CLOSING_S).history
     usable = _usable(history)
-    return {
-        (topic, name)
-        for topic, reading in sent
-        for name, value in reading.values.items()
-        if value != INVALID and _is_known(name) and _was_used(reading, name, usable)
-    }
+    signals: dict[Signal, Heard] = {}
+    for topic, reading in sent:
+        for name, value in reading.values.items():
+            if value != INVALID and _is_known(name) and _was_used(reading, name, usable):
+                largest = signals[topic, name].largest if (topic, name) in signals else 0.0
+                signals[topic, name] = Heard(reading.device, max(largest, abs(value)))
+    return signals
 
 
 def _calibrations(settings: Settings) -> Calibrations:
@@ -139,6 +200,6 @@ def _is_known(name: str) -> bool:
     return name.removeprefix(OUTDOOR) in QUANTITIES
 
 
-def _is_retired(signal: Signal, retired: Sequence[str]) -> bool:
+def _is_listed(signal: Signal, listed: Sequence[str]) -> bool:
     topic, name = signal
-    return any(one == name or covers(one, topic) for one in retired)
+    return any(one == name or covers(one, topic) for one in listed)

@@ -13,6 +13,7 @@ from airsill.storage.store import Store
 FRIDAY, MONDAY = 1_800_000_000, 1_800_000_000 + 60 * 3600
 LOW = 'quantity = "pm25"\ndevice = "bus"\ncalibrated = 2020-01-01\ngain = 1.0\noffset = -500.0'
 BOX = 'topic = "box/{device}", other_fields = true, fields.pm25 = "dust"'
+CO_IN_PPB = [BOX, 'topic = "sensors/+/front", fields.co = { unit = "ppb" }']
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +74,29 @@ def test_a_calibration_that_makes_the_readings_impossible_is_found(check):
         check([BOX], 'calibrations = "low.toml"')
 
 
+def test_a_wrong_unit_that_makes_the_air_look_clean_is_found(check):
+    with pytest.raises(InputError, match="100 times lower for co on sensors/bus/front"):
+        check(CO_IN_PPB)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        'guidelines = ["bus-co2", "cabin"]',
+        'guidelines = ["osha", "bus-co2", "cabin"]',
+        'devices = [{ names = ["b*"], profile = "roadside" }]\nretired = ["cabin", "bus-co2"]',
+    ],
+)
+def test_a_limit_is_not_dropped_unawares(check, more):
+    with pytest.raises(InputError, match="niosh are lost, such as the ceiling limit of co"):
+        check([BOX], more)
+
+
 @pytest.mark.parametrize(
     ("tables", "more"),
     [
-        ([BOX], 'interval = "1h"\nprofile = "roadside"'),
+        ([BOX], 'interval = "1h"\nprofile = "roadside"\nretired = ["niosh", "bus-co2", "cabin"]'),
+        (CO_IN_PPB, 'rescaled = ["co"]'),
         ([BOX + ', devices = { bus = "bus-12" }, sensor = "dust"'], ""),
         ([BOX + ', fields.temperature = "warmth"'], ""),
         (rear('warm_up = "20min", fields.co2 = { gain = 1.1 }'), ""),

@@ -9,7 +9,7 @@ import pytest
 from airsill import config
 from airsill.agent.status import read_status
 from airsill.errors import InputError
-from airsill.rollout import pull, repository
+from airsill.rollout import pull, repository, trial
 from airsill.web.metrics import exposition
 from simulated import Box, Computer
 
@@ -78,6 +78,8 @@ class Bus:
 def bus(operator, tmp_path, monkeypatch):
     # It starts a process. test_admission.py and tests/deploy/test_rollout.py run it.
     monkeypatch.setattr(pull, "check_files", lambda *_: "")
+    monkeypatch.setattr(trial, "MAX_DOWN_S", 5)
+    monkeypatch.setattr(trial, "START_S", 30)
     bus = Bus(tmp_path / "bus", operator)
     bus.run(10)
     yield bus
@@ -86,7 +88,7 @@ def bus(operator, tmp_path, monkeypatch):
 
 def test_a_revision_replaces_the_settings_that_it_names_and_shows_everywhere(bus, operator):
     assert bus.pull() == ("", "waiting", 'The repository has no branch "main". Push it.')
-    revision = operator.push('guidelines = ["osha"]')
+    revision = operator.push('guidelines = ["osha"]\nretired = ["niosh", "cabin"]')
     assert bus.pull() == (revision, "current", "")
     status = bus.box.agent.status
     assert {result.guideline for result in status.devices[0].results} == {"osha"}
