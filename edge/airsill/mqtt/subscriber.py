@@ -76,8 +76,10 @@ class Subscriber:
         self._too_large = self._refusal = ""
         self._client = self._new_client()
         self._outgoing = Outgoing()
-        # What a read has brought, each with whether it is of unknown age.
-        self._arrived: list[tuple[MQTTMessage, bool]] = []
+        # What the read at a time has brought, and which of it may have been sent before.
+        self._read_at = 0.0
+        self._arrived: list[Message] = []
+        self._resent: list[int] = []
         self._arrived_bytes = 0
         self._backlog = 0
         self._backlog_is_old = False
@@ -115,17 +117,16 @@ class Subscriber:
             if time.monotonic() >= self._retry_at:
                 self._connect()
             return [], []
+        self._read_at = now
         try:
             self._exchange()
         except OSError as error:
             self._drop(error)
-        arrived, self._arrived, self._arrived_bytes = self._arrived, [], 0
+        arrived, resent = self._arrived, self._resent
+        self._arrived, self._resent, self._arrived_bytes = [], [], 0
         if arrived:
             self._heard = time.monotonic()
-        if self.connected:
-            self.unacknowledged += [message.mid for message, _ in arrived if message.qos]
-        messages = [_message(message, now, is_old) for message, is_old in arrived]
-        return messages, [index for index, (message, _) in enumerate(arrived) if message.dup]
+        return arrived, resent
 
     def acknowledge(self, *, on_disk: bool = True) -> None:
         """Let the broker forget everything received so far, but only once it is `on_disk`."""
@@ -318,7 +319,12 @@ class Subscriber:
         self._backlog_is_old &= self.draining
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._arrived.append((message, self._backlog_is_old))
+        """paho's own message takes kilobytes, so it is not kept."""
+        if message.dup:
+            self._resent.append(len(self._arrived))
+        if message.qos:
+            self.unacknowledged.append(message.mid)
+        self._arrived.append(_message(message, self._read_at, self._backlog_is_old))
         self._arrived_bytes += len(message.payload)
         self._backlog += 1
 

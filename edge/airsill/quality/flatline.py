@@ -175,7 +175,7 @@ def _worth_a_look(steps: Floats) -> list[tuple[int, int]]:
     """
     edges = np.concatenate(((True,), steps[1:] != 0, (True,))).nonzero()[0]
     firsts, stops = edges[:-1], edges[1:]
-    if len(firsts) > 4 * SETTLED_READINGS:
+    if len(firsts) > 2 * SETTLED_READINGS:
         matters = stops - firsts >= SETTLED_READINGS
         matters[[0, -1]] = True
         around = np.arange(-2 * OTHERS_TO_MOVE, 2 * OTHERS_TO_MOVE + 1)
