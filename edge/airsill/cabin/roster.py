@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta, tzinfo
@@ -60,12 +61,9 @@ def read_roster(path: Path) -> tuple[Duty, ...]:
             with at(f"line {line}: "):
                 duty = _duty(order, *picked[line])
                 said = {name: cells[p] for name, p in labelled.items() if p < len(cells)}
-                labels = {name: printable(text[:MAX_TEXT]) for name, text in said.items()}
+                labels = {name: _as_seen(text)[:MAX_TEXT] for name, text in said.items()}
                 duties.append(structs.replace(duty, line=line, **labels))
-                if any(cells[len(headers) :]):
-                    raise InputError(
-                        f"it has {len(cells)} cells under {len(headers)} headers. Mend it."
-                    )
+                _refuse_spare_cells(cells, headers)
         if not duties:
             raise InputError(f"it has no duty. Add a row like bus-12,{EXAMPLE},2027-01-15 14:00.")
     return tuple(duties)
@@ -82,6 +80,9 @@ def read_dated_rows(path: Path, columns: Columns) -> Iterator[tuple[int, str, da
     """A list kept like a roster: each row's line, and its three `columns`, the second a day."""
     headers, places, rows = _read_table(path, columns)
     picked = {line: [(cells + [""] * len(headers))[p] for p in places] for line, cells in rows}
+    for line, cells in rows:
+        with at(f"line {line}: "):
+            _refuse_spare_cells(cells, headers)
     order = _date_order([(line, cells[1]) for line, cells in picked.items()])
     for line, (name, day, text) in picked.items():
         times = (
@@ -91,7 +92,12 @@ def read_dated_rows(path: Path, columns: Columns) -> Iterator[tuple[int, str, da
         if not time or time.year not in YEARS:
             found = printable(day[:60])
             raise InputError(f'line {line}: "{columns[1]}" is "{found}". Write it like 2027-01-15.')
-        yield line, name, time.date(), text
+        yield line, name, time.date(), _as_seen(text)
+
+
+def _as_seen(text: str) -> str:
+    """Names that look the same must be the same, however their spaces and accents were typed."""
+    return printable(unicodedata.normalize("NFC", " ".join(text.split())))
 
 
 def _read_table(
@@ -115,6 +121,11 @@ def _read_table(
     with at(f"line {line}: "):
         places = _places(headers, columns)
     return headers, places, [(line, cells) for line, cells in rows if cells != headers]
+
+
+def _refuse_spare_cells(cells: list[str], headers: list[str]) -> None:
+    if any(cells[len(headers) :]):
+        raise InputError(f"it has {len(cells)} cells under {len(headers)} headers. Mend it.")
 
 
 def _text(path: Path) -> str:

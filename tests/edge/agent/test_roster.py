@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airsill.cabin.roster import read_roster, spans_by_vehicle
+from airsill.cabin.roster import read_dated_rows, read_roster, spans_by_vehicle
 from airsill.errors import InputError
 
 HEADER = "vehicle,from,to\n"
@@ -81,3 +81,16 @@ def test_check_reads_the_roster(airsill, tmp_path):
     assert "roster.csv: line 3" in airsill("check", settings, status=2).stderr
     (tmp_path / "roster.csv").write_text(PLAIN)
     assert "for bus-1, whose last duty ends 2027-01-15 10:00" in airsill("check", settings).stdout
+
+
+def test_a_driver_is_one_person_however_the_spaces_and_accents_were_typed(tmp_path):
+    names = ["Zo\u00eb Hill", "Zoe\u0308 Hill", "Zo\u00eb\u00a0Hill", "Zo\u00eb  Hill"]
+    rows = "".join(f"bus-1,2027-01-15 09:00,2027-01-15 10:00,{name}\n" for name in names)
+    (tmp_path / "a.csv").write_text(f"vehicle,from,to,driver\n{rows}", "utf-8")
+    assert {duty.driver for duty in read_roster(tmp_path / "a.csv")} == {names[0]}
+
+
+def test_a_comma_cannot_cut_short_the_text_of_a_dated_row(tmp_path):
+    (tmp_path / "a.csv").write_text("vehicle,date,what\nbus-1,2027-01-15,Filter, rear\n")
+    with pytest.raises(InputError, match="line 2: it has 4 cells under 3 headers"):
+        list(read_dated_rows(tmp_path / "a.csv", ("vehicle", "date", "what")))

@@ -250,10 +250,11 @@ def two_columns(header, first, second):
 
 def test_a_second_co_sensor_is_not_taken_for_carbon_dioxide(refusal, one):
     assert "--column 'CO_2 (ppm)=co'" in refusal(two_columns("CO_2", 4, 60))
+    assert "second CO sensor" in refusal(two_columns("CO_2", 600, 640).replace("ppm", "ppb"))
     assert one(two_columns("CO_2", 600, 640)).values["co2"] == [600, 640]
 
 
-@pytest.mark.parametrize("cell", ["inf", "+Infinity", "∞"])
+@pytest.mark.parametrize("cell", ["inf", "+Infinity", "∞", "1.#INF"])
 def test_an_infinite_pollutant_is_over_range_unless_it_is_said_to_be_missing(refusal, one, cell):
     rows = f"time,co (ppm)\n1800000000,2\n1800000010,{cell}\n"
     assert "line 3" in refusal(rows)
@@ -265,3 +266,30 @@ def test_a_row_without_a_time_cannot_take_the_highest_reading_with_it(refusal, o
     rows = "time,co (ppm),rh\n1800000000,2,50\n,{},50\n1800000020,3,50\n"
     assert 'line 3: "450"' in refusal(rows.format(450))
     assert one(rows.format(2.5)).values["co"] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "time,co (ppm)\n1800000000,2\n,450\n1800000020,3\n",
+        "time,co (ppm)\n1800000000,2\n1800000020,3\n,450\n",
+        "time,co (ppm)\n1800000000,2\nNaT,450\n1800000020,NA\n",
+        "time,co (ppm)\n1800000000,2\nNA,>1000\n1800000020,3\n",
+        "bus,time,co (ppm)\na,1800000000,500\nb,1800000000,2\nb,,450\n",
+        "time,parameter,value,unit\n1800000000,co2,900,ppm\n1800000000,co,2,ppm\n,co,450,ppm\n",
+    ],
+    ids=["two columns", "last row", "NaT", "over range", "own device", "long form"],
+)
+def test_an_undated_peak_is_found_wherever_it_is(refusal, rows):
+    assert "its row has no time" in refusal(rows)
+
+
+def test_a_total_or_a_missing_value_is_no_undated_peak(one):
+    rows = "n,time,co (ppm)\n1,1800000000,2\n2,1800000020,3\n"
+    assert one(rows + "Total,,5\n").values["co"] == [2, 3]
+    assert one(rows + "3,,9999\n", missing=("9999",)).values["co"] == [2, 3]
+
+
+def test_a_column_that_is_given_a_role_keeps_its_spelling(devices):
+    rows = "time,T,co2\n1800000000,1.1,500\n1800000000,1.10,600\n"
+    assert set(devices(rows, columns={"T": "device"})) == {"1.1", "1.10"}

@@ -152,3 +152,10 @@ def test_one_odd_cell_changes_no_unit_or_time_of_the_others(devices, name, old, 
 def test_one_slipped_point_does_not_make_decimals_of_a_columns_thousands(refusal):
     rows = (f"{1_800_000_000 + n};{co2};1,5\n" for n, co2 in enumerate(["1.420", "14.30", "1.440"]))
     assert "--decimal" in refusal("time;co2 (ppm);pm25\n" + "".join(rows))
+
+
+def test_a_cell_too_many_cannot_hide_among_spare_separators_far_down(one, refusal):
+    rows = "".join(f"{1800000000 + n},2,20,\n" for n in range(50))
+    text = f"time,co (ppm),temperature\n{rows}1800000050,4,5,20\n"
+    assert "line 52 has a cell beyond the last header" in refusal(text)
+    assert one(text, skip_damaged=True).values["temperature"] == [20] * 50

@@ -23,6 +23,7 @@ START = b"time,co2\n1800000000,500\n"
         (b",\n", "blank"),
         (b"x", "long"),
         (b"," * 20 + b"\n", "blank"),
+        (b'"", ' * 20 + b"\n", "blank"),
     ],
 )
 def test_a_packed_text_of_no_rows_is_refused_before_it_is_held(refusal, tmp_path, filling, cause):

@@ -124,3 +124,22 @@ def test_a_running_total_of_minutes_is_no_length(one):
     rows = "".join(f"2027-01-04 08:{n}0,{n}0,{n + 5}\n" for n in range(3))
     found = one(f"time,Elapsed (min),pm25\n{rows}")
     assert (found.durations["pm25"], len(found.values["pm25"])) == (600, 3)
+
+
+def test_lengths_that_differ_between_buses_are_no_running_total(devices):
+    rows = "".join(f"2027-01-04 0{h}:00,a,15,5\n2027-01-04 0{h}:00,b,15,5\n" for h in (7, 8, 9))
+    found = devices("time,bus,Minutes,pm25\n" + rows.replace("a,15", "a,10", 1))
+    assert found["b"].durations["pm25"] == 900
+
+
+def test_a_running_total_may_have_its_newest_row_first(one):
+    rows = "".join(f"2027-01-04 08:{n}0,{n}0,{n + 5}\n" for n in (2, 1, 0))
+    assert one(f"time,Elapsed (min),pm25\n{rows}").values["pm25"] == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("cell", "length_s"), [("0 days 00:15:00", 900), ("1 days 12:00:00", 129600)]
+)
+def test_a_length_as_pandas_writes_it_is_believed(one, cell, length_s):
+    rows = "".join(f"2027-01-0{day} 08:00,{cell},5\n" for day in (2, 4, 6))
+    assert one(f"time,duration,pm25\n{rows}").durations["pm25"] == length_s

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from airsill.cabin.roster import read_dated_rows
 from airsill.core.arrays import Bools, Floats, Ints
-from airsill.errors import InputError, at, printable
+from airsill.errors import InputError, at
 from airsill_trainer.fleet.comparison import FEWEST_DAYS, FEWEST_HOURS
 from airsill_trainer.fleet.indicators import CABIN, LEAST_UG_M3
 from airsill_trainer.fleet.panel import Panel
@@ -52,7 +52,7 @@ def read_changes(path: Path) -> list[Change]:
         for line, vehicle, day, what in read_dated_rows(path, COLUMNS):
             if not (vehicle and what):
                 raise InputError(f"line {line}: write it like bus-12,2027-01-15,new filter.")
-            changes.append(Change(vehicle, day, printable(what)))
+            changes.append(Change(vehicle, day, what))
     return changes
 
 

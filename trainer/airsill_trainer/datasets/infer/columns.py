@@ -29,6 +29,7 @@ from airsill_trainer.datasets.vocabulary import (
     role,
     slug,
     split_unit,
+    unit_key,
     words,
 )
 
@@ -184,6 +185,8 @@ def _ask_if_numbered(columns: list[Column], options: FileOptions) -> None:
 
 def _is_air(column: Column) -> bool:
     """Whether most of its numbers could be ppm of CO2."""
+    if column.unit and unit_key(column.unit) != unit_key("ppm"):
+        return False
     counts = read_counts(column.cells)
     return bool((counts >= LEAST_CO2_PPM).sum() > np.isfinite(counts).sum() / 2)
 

@@ -27,17 +27,18 @@ from airsill_trainer.datasets.infer.fields import TableField
 from airsill_trainer.datasets.infer.track import Track, with_track_units
 from airsill_trainer.datasets.infer.units import convert
 from airsill_trainer.datasets.options import FileOptions
-from airsill_trainer.datasets.parse.numbers import NumberFormat, Numbers, decimal_mark, read_numbers
+from airsill_trainer.datasets.parse.numbers import (
+    OVER_RANGE,
+    Numbers,
+    number_format_of,
+    read_numbers,
+)
 from airsill_trainer.datasets.parse.table import SKIP_ADVICE, Column, Table
 from airsill_trainer.datasets.recording import Measurement
 from airsill_trainer.datasets.vocabulary import guess, is_unit, slug, split_unit, unit_key, words
 
 # Loggers write these for "no value". Each is taken so only where no real value could be it.
 MISSING_CODES = (-99, -99.9, -200, -999, -999.9, -999.99, -9999, -99999)
-OVER_RANGE = (
-    r"^([>≥].*|\+{2,}|\^+|o\.?l\.?|ovr|ovl|over[ _-]?(range|load|flow|limit)?|hi|high"
-    r"|\+?(inf|infinity|∞))$"
-)
 MAX_LEVELS = 12
 POINTS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
 SWITCH = {"true": 1.0, "false": 0.0}
@@ -53,7 +54,7 @@ def read_measurements(
     table: Table, fields: list[TableField], track: Track, options: FileOptions, notes: list[str]
 ) -> list[Measurement]:
     fields = [field for field in fields if field.column.role != "ignore"]
-    number_format = _number_format(table, [field.column for field in fields], options)
+    number_format = number_format_of(table, [field.column for field in fields], options)
     bins, read = {}, []
     for field in fields:
         numbers = read_numbers(field.column, number_format)
@@ -86,7 +87,7 @@ def read_details(table: Table, options: FileOptions) -> dict[str, Floats]:
     columns = [column for column in table.columns if column.role == "detail"]
     if not columns:
         return {}
-    number_format, details = _number_format(table, columns, options), {}
+    number_format, details = number_format_of(table, columns, options), {}
     for column in columns:
         numbers = read_numbers(column, number_format)
         if numbers.unread.any() and not options.skip_damaged:
@@ -94,13 +95,6 @@ def read_details(table: Table, options: FileOptions) -> dict[str, Floats]:
             raise InputError(f"{cell} is not a number. Mend it, or {SKIP_ADVICE}.")
         details[column.header] = np.where(np.isinf(numbers.values), np.nan, numbers.values)
     return details
-
-
-def _number_format(table: Table, columns: list[Column], options: FileOptions) -> NumberFormat:
-    missing = (*options.missing, *table.vendor.missing)
-    if options.decimal:
-        return NumberFormat(options.decimal, True, missing)
-    return NumberFormat(decimal_mark(columns, table.delimiter), False, missing)
 
 
 def _void(field: TableField, values: Floats, notes: list[str]) -> None:

@@ -65,9 +65,10 @@ def with_averaging_column(table: Table, timeline: Timeline) -> Table:
 
 
 def _is_running_total(lengths_s: Floats, timeline: Timeline) -> bool:
-    """Whether it grows as the time does."""
-    grown_s = np.diff(lengths_s)
-    return bool((grown_s > 0).any() and grown_s[-1] == np.diff(timeline.stamps.seconds[-2:])[0])
+    """Whether it moves as the time does, in half of the steps or more."""
+    steps_s = np.diff(timeline.stamps.seconds)
+    alike = np.isclose(np.diff(lengths_s), steps_s, rtol=0.05)[steps_s != 0]
+    return bool(alike.any() and alike.mean() >= 0.5)
 
 
 def _step_s(timeline: Timeline) -> float:
@@ -137,9 +138,10 @@ def _in_column_s(column: Column) -> Floats | None:
 
 
 def _length_s(text: str, unit: str) -> float | None:
-    """From "1 Hr", "24-HR BLK AVG", "day", "00:15:00", or a number beside its `unit`."""
-    if clock := re.fullmatch(r"(\d\d?):(\d\d):(\d\d)", text):
-        return HOUR_S * int(clock[1]) + 60 * int(clock[2]) + int(clock[3]) or None
+    """From "1 Hr", "24-HR BLK AVG", "day", "0 days 00:15:00", or a number beside its `unit`."""
+    if clock := re.fullmatch(r"(?:(\d\d?) days?,? )?(\d\d?):(\d\d):(\d\d)(?:\.\d+)?", text):
+        days, hours, minutes, seconds = map(int, clock.groups("0"))
+        return DAY_S * days + HOUR_S * hours + 60 * minutes + seconds or None
     found = re.match(r"(\d{1,6}(?:\.\d+)?)?[ -]?([a-z]+)", f"{text} {unit}".lower())
     for pattern, unit_s in UNITS_S.items():
         if found and re.fullmatch(pattern, found[2]):

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from msgspec import Struct, structs
 
 from airsill.core.arrays import Bools
-from airsill.core.quantities import quantity
 from airsill.core.time import DAY_S
 from airsill.errors import InputError
-from airsill_trainer.datasets.infer.columns import claimed_by, label
+from airsill_trainer.datasets.infer.columns import label
+from airsill_trainer.datasets.infer.undated import refuse_undated_peaks
 from airsill_trainer.datasets.options import FileOptions, OpenQuestion
 from airsill_trainer.datasets.parse.arrow import as_text, bools, equals, is_text, matches, strings
 from airsill_trainer.datasets.parse.datetimes import (
@@ -25,6 +25,7 @@ from airsill_trainer.datasets.parse.datetimes import (
     read_stamps,
 )
 from airsill_trainer.datasets.parse.layout import STAMP
+from airsill_trainer.datasets.parse.numbers import MARKER
 from airsill_trainer.datasets.parse.table import SKIP_ADVICE, Column, Table
 from airsill_trainer.datasets.vocabulary import TIME_PARTS, VOCABULARY, words
 
@@ -60,7 +61,7 @@ def dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[T
     table = structs.replace(table, columns=_with_bounds(columns))
     timeline = find_times(table, options.date_order)
     notes.append(f'Times are from "{timeline.text.header}".')
-    keep = _data_rows(timeline, table.columns, options.skip_damaged, notes)
+    keep = _data_rows(timeline, table, options, notes)
     columns = [
         structs.replace(column, role="time") if column.header in timeline.used else column
         for column in table.columns
@@ -263,10 +264,10 @@ def _stated_offset_s(column: Column) -> int | None:
     return named_offset_s(f"{column.header} {column.unit}")
 
 
-def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: list[str]) -> Bools:
+def _data_rows(timeline: Timeline, table: Table, options: FileOptions, notes: list[str]) -> Bools:
     """Which rows are data. Blank rows, comments and footers are not; a damaged time is an error."""
     seconds = timeline.stamps.seconds
-    text = timeline.text
+    text, columns = timeline.text, table.columns
     good = (seconds >= 0) & (seconds < YEAR_2100)
     first = columns[0].cells
     comment = bools(pc.starts_with(first, "#")) if is_text(first) else np.zeros_like(good)
@@ -276,7 +277,7 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
     filled = np.sum([bools(column.cells.is_valid()) for column in columns], axis=0)
     inside = np.arange(len(good)) < len(good) - good[::-1].argmax()
     dated = text.matches(r"^\d") | (text.matches(r"\d") & inside)
-    damaged = ~good & ~comment & dated & (filled > len(timeline.used)) & (not lenient)
+    damaged = ~good & ~comment & dated & (filled > len(timeline.used)) & (not options.skip_damaged)
     timeless = ~good & ~comment & inside & (filled > 1)
     _refuse_other_headers(columns, timeline.used[0], timeless)
     if damaged.any() or timeless.sum() > good.sum():
@@ -285,8 +286,10 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
             "and time from 1970 to 2099 in the order of the other rows. Write it like "
             f"2027-01-15 07:30:00, check --date-order, or {SKIP_ADVICE}."
         )
-    if not lenient:
-        _refuse_undated_peaks(columns, good, timeless & ~text.matches(r"\pL"))
+    undated = ~good & ~comment & (filled > 0)
+    if undated.any():
+        undated &= ~_is_summary(text, columns[0], inside)
+        refuse_undated_peaks(table, good, undated, options)
     skipped = ~good & (filled > 0)
     if skipped.any():
         line = text.lines[skipped.argmax()]
@@ -294,19 +297,17 @@ def _data_rows(timeline: Timeline, columns: list[Column], lenient: bool, notes: 
     return good
 
 
-def _refuse_undated_peaks(columns: list[Column], dated: Bools, undated: Bools) -> None:
-    """A row without a time is left out, unless it has a pollutant's highest reading."""
-    for column in columns if undated.any() else ():
-        name = column.name or claimed_by(column.header, column.unit)
-        if column.role or not name or not quantity(name).pollutant:
-            continue
-        readings = np.nan_to_num(read_counts(column.cells))
-        peaks = undated & (readings > readings[dated].max(initial=0))
-        if peaks.any():
-            raise InputError(
-                f"{column.quote(int(peaks.argmax()))} is higher than any other reading, but its "
-                f"row has no time. Give it one, or {SKIP_ADVICE}."
-            )
+def _is_summary(time: Column, first: Column, inside: Bools) -> Bools:
+    """The rows with a word such as "Total" as their time, or first in a row below the data."""
+
+    def is_worded(column: Column) -> Bools:
+        if not is_text(column.cells):
+            return np.zeros_like(inside)
+        return column.matches(r"\pL") & ~column.matches(f"^nat$|{MARKER}")
+
+    if first.role in ("device", "parameter"):
+        return is_worded(time)
+    return is_worded(time) | (is_worded(first) & ~inside)
 
 
 def _refuse_other_headers(columns: list[Column], time_header: str, timeless: Bools) -> None:

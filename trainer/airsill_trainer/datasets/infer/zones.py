@@ -66,7 +66,7 @@ def in_zone(
         return stamps, time_zone(given)
     if not stamps.absolute.all():
         statements += table.title_lines
-    if name := _zone_named(heading):
+    if name := _stored_zone(timeline.text) or _zone_named(heading):
         return stamps, name
     if stamps.absolute.all():
         # Of summer and winter time, the winter's is the standard.
@@ -117,6 +117,12 @@ def _zone_named(text: str) -> ZoneInfo | None:
     return None
 
 
+def _stored_zone(times: Column) -> ZoneInfo | None:
+    """The one that Parquet keeps with its timestamps."""
+    kind = times.cells.type
+    return _zone_named(kind.tz or "") if pa.types.is_timestamp(kind) else None
+
+
 def _offset_stated_s(text: str) -> float | None:
     if labelled := ZONE_LABEL.search(text):
         zone = labelled["zone"].replace("Coordinated Universal Time", "UTC")
@@ -159,7 +165,7 @@ def _offsets_in_cells(text: Column) -> list[float | None]:
     if pa.types.is_timestamp(text.cells.type) and text.cells.type.tz in (None, "UTC"):
         return []
     cells = as_text(spread(text.cells, SAMPLE_ROWS)).drop_null().to_pylist()
-    found = (re.search(r":\d\d(?:\.\d+)? ?(?:UTC|GMT)?([-+][\d:]+)$", cell) for cell in cells)
+    found = (re.search(r":\d\d(?:\.\d+)? ?(?:UTC|GMT)?([-+][\d:]+|Z)$", cell) for cell in cells)
     return [named_offset_s(f"UTC{offset}") for offset in {each[1] for each in found if each}]
 
 

@@ -4,6 +4,7 @@ pyarrow's own conversions import pandas, which takes longer than reading a week 
 does a Python string or None that is handed to one of its functions as a value.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -26,6 +27,9 @@ def as_text(cells: Cells) -> Cells:
     if pa.types.is_duration(cells.type):  # As text, it would be a count with no unit.
         seconds = cells.cast(pa.duration("s"), safe=False).cast(pa.string())
         return pc.replace_substring_regex(seconds, r"^(\d+)$", r"\1 s")
+    if pa.types.is_float64(cells.type):  # One gap makes floats of pandas' epochs and ids.
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.int64())
     return cells.cast(pa.string())
 
 

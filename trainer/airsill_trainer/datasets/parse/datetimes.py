@@ -30,6 +30,7 @@ from airsill_trainer.datasets.parse.arrow import (
 from airsill_trainer.datasets.parse.table import Column
 
 SPREADSHEET_EPOCH_DAYS = 25569
+PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DATE = (
     r"\d{1,4}(?:st|nd|rd|th)?[-/. ]+(?:\d{1,2}|[a-z]{3,9})[-/., ]+\d{1,4}"
@@ -63,6 +64,11 @@ def read_stamps(column: Column, order: str | None, hint: str | None) -> Stamps:
     """Dates with or without a time of day. `order` is the user's; `hint` only settles a doubt."""
     if pa.types.is_timestamp(column.cells.type):
         return _stored(column.cells)
+    if pa.types.is_float32(column.cells.type):
+        raise InputError(
+            f'"{column.header}" holds 32-bit floats, which round a time by up to a minute. '
+            "Store it as timestamps or whole numbers."
+        )
     cells = column.text
     if stamps := _iso(cells):
         return stamps
@@ -91,8 +97,10 @@ def _iso(cells: Cells) -> Stamps | None:
 
 def _stored(timestamps: Cells) -> Stamps:
     zone = timestamps.type.tz
-    microseconds = timestamps.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
-    return Stamps(floats(microseconds) / 1e6, np.full(len(timestamps), zone is not None))
+    if timestamps.type.unit == "ns":
+        timestamps = timestamps.cast(pa.timestamp("us", zone), safe=False)
+    seconds = floats(timestamps.cast(pa.int64())) / PER_SECOND[timestamps.type.unit]
+    return Stamps(seconds, np.full(len(timestamps), zone is not None))
 
 
 def _counted(cells: Cells) -> Stamps:
@@ -103,7 +111,7 @@ def _counted(cells: Cells) -> Stamps:
         seconds = (counts - SPREADSHEET_EPOCH_DAYS) * DAY_S
         # Days to five or six decimals miss the second that was meant by a little.
         return Stamps(seconds.round(), np.full(len(cells), False))
-    per_second = next((n for n in (1, 1e3, 1e6, 1e9) if 3e8 < usual / n < 4e9), np.nan)
+    per_second = next((n for n in PER_SECOND.values() if 3e8 < usual / n < 4e9), np.nan)
     return Stamps(counts / per_second, np.full(len(cells), True))
 
 

@@ -37,7 +37,7 @@ class TableLayout(Struct, frozen=True):
     """Data starts on `first_line`, `offset` characters in.
 
     Most of its rows have `width` cells, and those at the places `dated` match `stamp`.
-    `sample` is its first row.
+    `sample` is its first row, and the row of headers itself has `headed` cells.
     """
 
     delimiter: str
@@ -50,6 +50,7 @@ class TableLayout(Struct, frozen=True):
     stamp: re.Pattern[str]
     dated: set[int]
     sample: list[str]
+    headed: int
 
     def is_row(self, line: str) -> bool:
         """Whether a line would be a whole row of data, if its quotation marks meant nothing."""
@@ -106,8 +107,9 @@ def find_layout(text: str, elapsed: bool) -> TableLayout:
     title = head[: above[0].start]
     stamped = data[0].stamps & set(range(width))
     dated = {place for place in stamped if names_time(headers[place])} or stamped
+    sample, headed = data[0].cells, max(named, len(above[0].cells))
     return TableLayout(
-        delimiter, title, headers, units, width, first_line, offset, stamp, dated, data[0].cells
+        delimiter, title, headers, units, width, first_line, offset, stamp, dated, sample, headed
     )
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from airsill.core.arrays import Bools, Floats
 from airsill.core.readings import INVALID
-from airsill_trainer.datasets.options import OpenQuestion
+from airsill_trainer.datasets.options import FileOptions, OpenQuestion
 from airsill_trainer.datasets.parse.arrow import (
     Cells,
     bools,
@@ -24,12 +24,16 @@ from airsill_trainer.datasets.parse.arrow import (
     only,
     spread,
 )
-from airsill_trainer.datasets.parse.table import Column
+from airsill_trainer.datasets.parse.table import Column, Table
 from airsill_trainer.datasets.vocabulary import is_unit
 
 SAMPLE_ROWS = 1000
 MARKER = r"(?i)^(#?n/?a|n\.a\.|-?nan|null|none|nil|no ?data|missing|[-–—.?*]+|#[a-z/0]+[!?])$"
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+OVER_RANGE = (
+    r"^([>≥].*|\+{2,}|\^+|o\.?l\.?|ovr|ovl|over[ _-]?(range|load|flow|limit)?|hi|high"
+    r"|\+?(inf|infinity|∞|1\.#inf0*))$"
+)
 # Beside the point or comma: apostrophes and spaces.
 GROUPING = r"'\x{2019}\pZ"
 MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -47,14 +51,21 @@ class Numbers(Struct, frozen=True):
 
 
 class NumberFormat(Struct, frozen=True):
-    """How a table writes numbers. `mark` is as `decimal_mark` gives it, or else `declared`."""
+    """How a table writes numbers. `mark` is as `_decimal_mark` gives it, or else `declared`."""
 
     mark: str | None
     declared: bool
     missing: tuple[str, ...]
 
 
-def decimal_mark(columns: Sequence[Column], delimiter: str) -> str | None:
+def number_format_of(table: Table, columns: list[Column], options: FileOptions) -> NumberFormat:
+    missing = (*options.missing, *table.vendor.missing)
+    if options.decimal:
+        return NumberFormat(options.decimal, True, missing)
+    return NumberFormat(_decimal_mark(columns, table.delimiter), False, missing)
+
+
+def _decimal_mark(columns: Sequence[Column], delimiter: str) -> str | None:
     """The mark that a table's numbers show, "point" or "comma".
 
     Where they show none it is "plain", a point unless a cell has a comma; between semicolons, and
@@ -80,8 +91,9 @@ def _showing(cells: Cells, mark: str) -> Bools:
 
 
 def read_numbers(column: Column, number_format: NumberFormat) -> Numbers:
-    has_points = number_format.mark in ("point", "plain") or not is_text(column.cells)
-    numbers = _plain(column.cells) if has_points else None
+    if not is_text(column.cells):  # How the text beside it is written says nothing of it.
+        number_format = NumberFormat("point", True, number_format.missing)
+    numbers = _plain(column.cells) if number_format.mark in ("point", "plain") else None
     numbers = numbers or _written(column, number_format)
     codes = [float(text) for text in number_format.missing if re.match(NUMBER, text)]
     numbers.values[np.isin(numbers.values, [*codes, -np.inf])] = INVALID
@@ -131,7 +143,7 @@ def _written(column: Column, number_format: NumberFormat) -> Numbers:
     cells = pc.replace_substring(cells, point, ".")
     numeric = matches(cells, NUMBER) & ~marked & ~stray
     values = floats(only(numeric, cells))
-    text = ~numeric & bools(cells.is_valid())
+    text = ~np.isfinite(values) & bools(cells.is_valid())
     values[text] = INVALID
     return Numbers(values[rows], (text & ~marked)[rows], unit)
 

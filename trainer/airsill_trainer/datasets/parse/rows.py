@@ -12,11 +12,11 @@ import pyarrow.csv
 
 from airsill.errors import InputError
 from airsill_trainer.datasets.options import FileOptions
-from airsill_trainer.datasets.parse.arrow import indices, matches, strings
+from airsill_trainer.datasets.parse.arrow import indices, matches, only, strings
 from airsill_trainer.datasets.parse.layout import HEAD_CHARACTERS, NUMBER, TableLayout
 from airsill_trainer.datasets.parse.limits import check_filled
 from airsill_trainer.datasets.parse.table import SKIP_ADVICE
-from airsill_trainer.datasets.vocabulary import guess, role
+from airsill_trainer.datasets.vocabulary import ROLES, guess, role, slug
 
 MAX_RAGGED_ROWS = 1_000_000
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?P<utc>Z|\+00:00)?")
@@ -26,13 +26,28 @@ def split_rows(
     data: bytes, start: int, layout: TableLayout, options: FileOptions, notes: list[str]
 ) -> list[pa.ChunkedArray]:
     """A column per header, with a cell for each row from `start` on, blank rows included."""
-    lines = data.count(b"\n", start) + (not data.endswith(b"\n"))
-    check_filled(lines, len(layout.headers), len(data))
-    quoted = data.find(b'"', start) >= 0
-    # Then no cell has a decimal comma, and none needs its spelling.
-    is_plain = layout.delimiter == "," and not (quoted or options.decimal or options.missing)
-    if is_plain and (columns := _typed(data, start, layout)):
-        return columns
+    check_filled(_lines(data, start), len(layout.headers), len(data))
+    columns = _typed(data, start, layout) if _is_plain(data, start, layout, options) else None
+    columns = columns or _texts(data, start, layout, options.skip_damaged, notes)
+    return _without_spilled(columns, layout, options.skip_damaged, notes)
+
+
+def _lines(data: bytes, start: int) -> int:
+    return data.count(b"\n", start) + (not data.endswith(b"\n"))
+
+
+def _is_plain(data: bytes, start: int, layout: TableLayout, options: FileOptions) -> bool:
+    """Then no cell has a decimal comma, and none needs its spelling."""
+    gives_role = any(slug(meaning) in ROLES for meaning in options.columns.values())
+    if options.decimal or options.missing or gives_role:
+        return False
+    return layout.delimiter == "," and data.find(b'"', start) < 0
+
+
+def _texts(
+    data: bytes, start: int, layout: TableLayout, lenient: bool, notes: list[str]
+) -> list[pa.ChunkedArray]:
+    lines, quoted = _lines(data, start), data.find(b'"', start) >= 0
     try:
         table, ragged = _parse(data, start, layout, quoted, [pa.string()] * layout.width)
         rows = len(table) + len(ragged)
@@ -43,7 +58,7 @@ def split_rows(
         if _breaks_off(cut_off, layout):
             notes.append(f"Line {layout.first_line + rows - 1} breaks off, and was left out.")
             ragged[rows - 1] = ""
-        return list(_with_ragged(table, ragged, layout, options.skip_damaged, notes).columns)
+        return list(_with_ragged(table, ragged, layout, lenient, notes).columns)
     except (pa.ArrowInvalid, csv.Error) as error:
         _refuse_swallowed_rows(data, start, layout)
         raise InputError(f"its rows cannot be split into cells: {str(error)[:200]}") from None
@@ -54,12 +69,15 @@ def _typed(data: bytes, start: int, layout: TableLayout) -> list[pa.ChunkedArray
     cells = (layout.sample + [""] * layout.width)[: layout.width]
     with contextlib.suppress(pa.ArrowInvalid):
         table, ragged = _parse(data, start, layout, False, list(map(_type, layout.headers, cells)))
-        return None if ragged else list(table.columns)
+        # A typed time forgets its offset, which says where days begin.
+        offsets = {iso["utc"] for iso in map(ISO_TIME.fullmatch, cells) if iso and iso["utc"]}
+        if not ragged and all(data.count(o.encode(), start) >= len(table) for o in offsets):
+            return list(table.columns)
     return None
 
 
 def _type(header: str, cell: str) -> pa.DataType:
-    if iso := ISO_TIME.fullmatch(cell):
+    if role(header) == "time" and (iso := ISO_TIME.fullmatch(cell)):
         return pa.timestamp("us", "UTC" if iso["utc"] else None)
     return pa.float64() if guess(header) and not role(header) else pa.string()
 
@@ -95,6 +113,23 @@ def _parse(
     for index in range(layout.width, len(layout.headers)):
         table = table.append_column(str(index), pa.nulls(len(table), pa.string()))
     return table, ragged
+
+
+def _without_spilled(
+    columns: list[pa.ChunkedArray], layout: TableLayout, lenient: bool, notes: list[str]
+) -> list[pa.ChunkedArray]:
+    """Where rows end in spare separators, one with a cell too many can be as wide as the rest."""
+    beyond = [matches(cells, r'[^\s"]') for cells in columns[layout.headed :]]
+    if not np.any(beyond):
+        return columns
+    spilled = np.any(beyond, axis=0) & matches(columns[min(layout.dated, default=0)], r"\d")
+    if not spilled.any():
+        return columns
+    found = f"line {layout.first_line + spilled.argmax()} has a cell beyond the last header"
+    if not lenient:
+        raise InputError(f"{found}. Name every column, mend the line, or {SKIP_ADVICE}.")
+    notes.append(f"Left out {spilled.sum()} row(s): {found}.")
+    return [only(~spilled, cells) for cells in columns]
 
 
 def _breaks_off(last_line: str, layout: TableLayout) -> bool:

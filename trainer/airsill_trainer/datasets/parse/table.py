@@ -170,6 +170,11 @@ def from_typed(cells: pa.ChunkedArray) -> Cells:
     """A column of Parquet or of a DataFrame, as the cells of a table."""
     if not stays_typed(cells):
         return trimmed(as_text(cells))
-    if pa.types.is_float32(cells.type):  # Widened directly, 0.1 would become 0.10000000149.
-        return as_text(cells).cast(pa.float64())
+    if pa.types.is_float32(cells.type) and not _lacks_digits(cells):
+        return as_text(cells).cast(pa.float64())  # Directly, 0.1 would become 0.10000000149.
     return without_nan(cells)
+
+
+def _lacks_digits(cells: Cells) -> bool:
+    """Whether all are too large for 32 bits to keep them whole, as epochs are."""
+    return bool((pc.min(cells).as_py() or 0) > 1 << 24)

@@ -54,13 +54,20 @@ def text_columns(frame: pd.DataFrame, exact: Sequence[str] = ()) -> list[Column]
     for header in map(str, frame):
         column = frame[header]
         if holds_timestamps(column):
-            column = _instants(column).dt.as_unit("us")
+            column = _instants(column)
         elif not pd.api.types.is_numeric_dtype(column):
-            column = column.astype("string")
+            column = _decoded(column)
         cells = pa.Table.from_pandas(column.to_frame(), preserve_index=False).column(0)
         cells = as_text(cells) if header in exact else from_typed(cells)
         columns.append(Column(header, "", cells, np.arange(len(frame))))
     return columns
+
+
+def _decoded(column: pd.Series) -> "pd.Series[str]":
+    try:
+        return column.astype("string")
+    except UnicodeDecodeError:
+        raise InputError(f'"{column.name}" holds bytes that are not UTF-8. Drop it.') from None
 
 
 def _instants(column: pd.Series) -> "pd.Series[pd.Timestamp]":

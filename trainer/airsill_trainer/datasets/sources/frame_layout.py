@@ -26,6 +26,7 @@ from airsill_trainer.datasets.infer.labels import label_columns, labels_of
 from airsill_trainer.datasets.infer.measurements import read_measurements
 from airsill_trainer.datasets.infer.serials import serial_columns, serials_of
 from airsill_trainer.datasets.infer.track import Track
+from airsill_trainer.datasets.infer.undated import refuse_undated_peaks
 from airsill_trainer.datasets.infer.zones import TAKEN_AS_UTC
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.parse.datetimes import to_utc
@@ -73,11 +74,13 @@ def laid_out_parts(
     columns = label(
         text_columns(frame, exact=["device"] if provenance else []), VendorFormat(), options
     )
+    dated = np.isfinite(stamps.seconds)
+    refuse_undated_peaks(Table(columns, VendorFormat()), dated, ~dated, options)
     measurements = _measurements(columns, stamps.seconds, units, options, notes)
     only = next(iter(provenance)) if len(provenance) == 1 else None
     of_serials, of_labels = serial_columns(columns), label_columns(columns)
     parts = []
-    for device, rows in _device_rows(columns, only, np.isfinite(stamps.seconds)):
+    for device, rows in _device_rows(columns, only, dated):
         known = provenance.get(device or "") or provenance.get(only or "")
         own_notes = [*(known.notes if known else ()), *notes]
         zone = _device_zone(time.iloc[int(rows[0])].tzinfo, known, options, own_notes)

@@ -27,6 +27,8 @@ def read_parquet(path: Path) -> Table:
     try:
         with path.open("rb") as file:
             batches = list(_batches(file))
+        for cells in batches[0] if batches else ():
+            as_text(cells[:1])  # Fails for a time zone that is not known.
     except pa.ArrowException as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
     if not batches:

@@ -34,6 +34,7 @@ SIGNATURE_BYTES = 1 << 13
 ROWS_OF_DATA = re.compile(rb"(?:\n\d.*){8}")
 BLANK_END_BYTES = 1 << 12
 SEPARATORS = b",;\t\r\n"
+BLANK = SEPARATORS + b'| "'
 
 
 def read_text(path: Path, options: FileOptions, notes: list[str]) -> Table:
@@ -82,7 +83,7 @@ def _check_unpacked(pieces: Iterable[bytes]) -> None:
             raise InputError(f"line {lines + 1} is over {len(piece) >> 20} MiB long. Remove it.")
         lines += breaks
         size += len(piece)
-        blank_bytes += 0 if piece.lstrip(SEPARATORS) else len(piece)
+        blank_bytes += 0 if piece.lstrip(BLANK) else len(piece)
         check_size(lines, size)
         check_blank(blank_bytes)
         check_filled(lines, 1, size)
