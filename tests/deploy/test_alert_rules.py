@@ -203,7 +203,7 @@ def test_upkeep_stops_reminders_and_leaves_the_alert_open(tmp_path, deploy, dash
     assert reminded_of() == set(grafana.firing("Episode ended")) == set()
     breathe(box, [50, 50])
     assert reminded_of() == {"bus"}
-    ask(asking.acknowledgement, box.agent.status.devices[0].alerts[0].id)
+    ask(asking.acknowledgement, [box.agent.status.devices[0].alerts[0].id])
     breathe(box, [50])
     assert reminded_of() == set()
     ask(asking.forgetting, "bus")

@@ -37,6 +37,7 @@ def test_upkeep_of_a_running_a_stopped_and_a_cut_off_agent(tmp_path, mosquitto, 
     names = {"running", "stopped", "cut-off", "kept"}
     with Agent(tmp_path / "agent", mosquitto, settings=SETTINGS) as agent:
         site, reading = agent.config, {"time": time.time(), "co": 250}
+        waiting = [{"co": 3}, {"time": reading["time"] + 0.01, "co": 4}]
         mosquitto.publish([(f"sensors/{name}/gas", reading) for name in names], retain=True)
         mosquitto.publish([("airsill/running/ventilation", "{}")], retain=True)
         until(lambda: retained(mosquitto) == (names, names))
@@ -50,6 +51,7 @@ def test_upkeep_of_a_running_a_stopped_and_a_cut_off_agent(tmp_path, mosquitto, 
         assert "will be cleared" in run(forget, site, "cut-off")
         agent.kill()
         mosquitto.start()
+        mosquitto.publish([("sensors/stopped/gas", one) for one in waiting])
         assert "cleared already" in run(forget, site, "stopped")
         assert retained(mosquitto) == ({"kept", "cut-off"},) * 2
         assert "not running" in run(silence, site, "kept", "--for", "2h", "--reason", "filter")
@@ -57,7 +59,7 @@ def test_upkeep_of_a_running_a_stopped_and_a_cut_off_agent(tmp_path, mosquitto, 
 
         agent.start()
         until(lambda: retained(mosquitto) == ({"kept"}, {"kept"}))
-        until(lambda: agent.status()["ledger"]["rejected"] >= 3)
+        until(lambda: agent.status()["ledger"]["rejected"] >= 5)
         assert [device["device"] for device in agent.status()["devices"]] == ["kept"]
         shown = run(status, site)
     assert re.search(rf"Id {short}, acknowledged by .*: =on my way", shown)

@@ -5,7 +5,7 @@ import getpass
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,22 +35,23 @@ NO_ANSWER = (
 Plan = Callable[[AgentStatus], Action]
 
 
-def acknowledgement(typed: str, status: AgentStatus) -> Action:
-    """Of the alert whose id starts so, and of the lesser ones in its incident."""
+def acknowledgement(typed: Sequence[str], status: AgentStatus) -> Action:
+    """Of the alerts whose ids start so, and of the lesser ones in their incidents."""
     firing = [alert for device in status.devices for alert in device.alerts]
-    start = typed.strip().lower()
-    found = [alert for alert in firing if alert.id.startswith(start)]
-    if len(start) < SHORTEST_ID or not found:
+    named = [_alert(start, firing) for start in typed]
+    if len({one.device for one in named}) > 1:
         raise InputError(
-            f'"{typed}" is not the id of an open alert, nor its first {SHORTEST_ID} or more '
-            f"characters.{_listed(leading(firing), SHORT_ID) or ' No alert is open.'}"
+            "These alerts are of several devices. Give those of one device at a time."
+            + _listed(named, SHORT_ID)
         )
-    if len(found) > 1:
-        raise InputError(f'Several ids start with "{typed}". Type more.{_listed(found, None)}')
-    [named] = found
-    others = (one for one in firing if incident(one) == incident(named) and one is not named)
-    lesser = (one.id for one in others if gravity(one) <= gravity(named))
-    return replace(_action("acknowledge", named.device), alerts=(named.id, *lesser))
+    lesser = [
+        other
+        for one in named
+        for other in firing
+        if incident(other) == incident(one) and gravity(other) <= gravity(one)
+    ]
+    ids = dict.fromkeys(one.id for one in (*named, *lesser))
+    return replace(_action("acknowledge", named[0].device), alerts=tuple(ids))
 
 
 def silence(device: str, duration_s: float, status: AgentStatus) -> Action:
@@ -145,6 +146,19 @@ def _user() -> str:
     except (KeyError, OSError):
         # A container's user may have no name.
         return str(os.getuid())
+
+
+def _alert(typed: str, firing: list[Episode]) -> Episode:
+    start = typed.strip().lower()
+    found = [alert for alert in firing if alert.id.startswith(start)]
+    if len(start) < SHORTEST_ID or not found:
+        raise InputError(
+            f'"{typed}" is not the id of an open alert, nor its first {SHORTEST_ID} or more '
+            f"characters.{_listed(leading(firing), SHORT_ID) or ' No alert is open.'}"
+        )
+    if len(found) > 1:
+        raise InputError(f'Several ids start with "{typed}". Type more.{_listed(found, None)}')
+    return found[0]
 
 
 def _device(name: str, status: AgentStatus) -> DeviceStatus:

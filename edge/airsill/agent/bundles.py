@@ -11,7 +11,7 @@ from airsill.agent.onnx import Files, file_names, open_model, probe_runtime, rea
 from airsill.config import Settings
 from airsill.core.time import format_duration
 from airsill.errors import InputError
-from airsill.exposure.groups import group_of
+from airsill.exposure.groups import EVERY_DEVICE, groups_within_reach
 from airsill.models.model import Model
 from airsill.models.runner import ModelSlot
 
@@ -85,7 +85,8 @@ class Bundles:
         about = model.manifest
         if about.objection:
             raise Unfit(f'training said "{about.objection}" Train with --force to run it anyway.')
-        served = [group_of(self._groups, name) for name in slot.devices] or self._groups
+        names = slot.devices or EVERY_DEVICE
+        served = [group for name in names for group in groups_within_reach(self._groups, name)]
         for interval_s in {group.interval_s for group in served}:
             if about.interval_s % interval_s or about.offset_s % interval_s:
                 choose = ", name its `devices`" * (len(self._groups) > 1)

@@ -22,7 +22,7 @@ from airsill.agent.restoring import Restorer
 from airsill.agent.upkeep import Upkeep
 from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
-from airsill.alerts.incidents import gravity
+from airsill.alerts.incidents import gravity, incident
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
@@ -375,12 +375,24 @@ class Checkpointer:
         self._alerts.append(episode)
 
     def _queues_for(self, episode: Episode) -> list[str]:
-        """What is silenced is sent to nobody, so it makes nothing else old news."""
-        if episode.silenced:
+        """What is silenced makes no opening old news, but it does hold back an all-clear."""
+        is_opening = episode.end is None
+        if episode.silenced and (is_opening or not self._was_announced_with(episode)):
             return []
-        own = self._open.get(episode.device, {}).values()
-        others = [one for one in own if one.id != episode.id and not one.silenced]
+        others = [
+            one for one in self._open.get(episode.device, {}).values() if one.id != episode.id
+        ]
+        if is_opening:
+            others = [one for one in others if not one.silenced]
         return [output.queue for output in self._outputs if output.wants_at_once(episode, others)]
+
+    def _was_announced_with(self, episode: Episode) -> bool:
+        """Whether people were told of its incident, and still wait to hear of the end."""
+        announced = (one for one in self._store.latest_episodes() if not one.silenced)
+        return any(
+            incident(one) == incident(episode) and (one.end or math.inf) >= episode.start
+            for one in announced
+        )
 
     def _amend(self, episode: Episode, queues: Iterable[str] = ()) -> None:
         self._open[episode.device][episode.id] = episode

@@ -146,6 +146,7 @@ class Pipeline:
                 message.received,
                 retained=message.retained,
                 queued=message.queued,
+                catching_up=message.catching_up,
                 clock_trusted=clock_trusted,
             )
         except PayloadError:

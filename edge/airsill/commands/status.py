@@ -73,8 +73,9 @@ def _summary(found: "StoredStatus") -> Iterator[tuple[str, str]]:
 def described(action: "Action") -> str:
     from airsill.alerts.actions import SHORT_ID
 
+    ids = ", ".join(one[:SHORT_ID] for one in action.alerts)
     what = {
-        "acknowledge": f"alert {''.join(action.alerts)[:SHORT_ID]} acknowledged",
+        "acknowledge": f"{'alerts' if len(action.alerts) > 1 else 'alert'} {ids} acknowledged",
         "silence": f"silenced until {_when(action.until)}",
         "end_silence": "silence ended",
         "forget": "forgotten",

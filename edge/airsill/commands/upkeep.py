@@ -25,7 +25,7 @@ AT_NEXT_START = {
     "forget": "At its next start, the agent closes the device's alerts and uploads what waits.",
 }
 DONE = {
-    "acknowledge": "Reminders stop. It stays open, and is announced again if it gets worse.",
+    "acknowledge": "Reminders stop. It stays open, and an alert of a higher severity is announced.",
     "silence": "Critical alerts are still announced, and everything is recorded.",
     "end_silence": "What is still open is announced now.",
     "forget": "Its alerts are closed. `airsill export` still has its history.",
@@ -37,13 +37,13 @@ reason_option = click.option("--reason", default="", help="Why, for the record."
 
 @click.command()
 @config_argument
-@click.argument("alert", metavar="ID")
+@click.argument("alerts", metavar="ID...", nargs=-1, required=True)
 @reason_option
-def acknowledge(config: Path, alert: str, reason: str) -> None:
-    """Stop the reminders of an open alert. `airsill status` shows its ID."""
+def acknowledge(config: Path, alerts: tuple[str, ...], reason: str) -> None:
+    """Stop the reminders of open alerts on one device. `airsill status` shows each ID."""
     from airsill.agent import asking
 
-    _ask(config, partial(asking.acknowledgement, alert), reason)
+    _ask(config, partial(asking.acknowledgement, alerts), reason)
 
 
 @click.command()

@@ -29,6 +29,7 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     """An MQTT message as journalled. `received` is on the agent's clock.
 
     One that was `queued` had waited at the broker, for who knows how long, and comes only once.
+    One that was `catching_up` came just after connecting, so it may have waited a little.
     """
 
     topic: str
@@ -37,6 +38,7 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     retained: bool = False
     packet_id: int = 0
     queued: bool = False
+    catching_up: bool = False
 
 
 class SensorSpec(Struct, frozen=True):

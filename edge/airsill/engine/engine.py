@@ -168,6 +168,7 @@ class Engine:
         *,
         retained: bool = False,
         queued: bool = False,
+        catching_up: bool = False,
         clock_trusted: bool = True,
     ) -> bool:
         """Take a reading. False if it is a duplicate; a PayloadError if it cannot be used.
@@ -178,6 +179,7 @@ class Engine:
             The default takes the reading's own time at its word.
         retained : a broker had kept it, so its arrival says nothing of its age.
         queued : the same, but it comes only once. Without a time, it can still pass a ceiling.
+        catching_up : it may have waited a little, from before its device was forgotten.
         clock_trusted : False while `received` may be wrong.
         """
         if received is None:
@@ -186,7 +188,7 @@ class Engine:
         if not reading.values and reading.text:
             return self._label(reading, arrival)
         was_kept = retained or queued
-        if was_kept and self._is_left_over(reading, retained):
+        if (was_kept or catching_up) and self._is_left_over(reading, retained):
             raise PayloadError("its device was forgotten, and it had been kept by the broker")
         if was_kept and reading.time is None and not reading.spec.on_change:
             return self._add_undated(reading, arrival, queued and not retained)

@@ -1,6 +1,7 @@
 """Devices that are judged by a profile, packs and an interval of their own."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -31,7 +32,7 @@ class DeviceGroup(Struct, frozen=True):
         return parse_interval(self.interval or profile_named(self.profile).interval)
 
     def has(self, device: str) -> bool:
-        return any(device == name or fnmatchcase(device, name) for name in self.names)
+        return is_named(device, self.names)
 
     def limits(self, on: date | None = None) -> tuple[Limit, ...]:
         given = self.guidelines
@@ -41,6 +42,26 @@ class DeviceGroup(Struct, frozen=True):
 
 
 EVERY_DEVICE = ("*",)
+
+
+def is_named(device: str, names: Iterable[str]) -> bool:
+    return any(device == name or fnmatchcase(device, name) for name in names)
+
+
+def groups_within_reach(groups: Iterable[DeviceGroup], pattern: str) -> Iterator[DeviceGroup]:
+    """The groups that devices of this name or pattern may be in. In doubt, a group counts."""
+    start = _fixed_start(pattern)
+    for group in groups:
+        if group.has(pattern):
+            yield group
+            return
+        starts = map(_fixed_start, group.names)
+        if start != pattern and any(start.startswith(s) or s.startswith(start) for s in starts):
+            yield group
+
+
+def _fixed_start(pattern: str) -> str:
+    return re.split(r"[*?[]", pattern)[0]
 
 
 def group_of(groups: Iterable[DeviceGroup], device: str) -> DeviceGroup:

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from airsill.core.intervals import Intervals
 from airsill.core.resample import resample
+from airsill.exposure.groups import is_named
 from airsill.models.features import sources
 from airsill.models.manifest import Manifest
 from airsill.models.model import Model
@@ -52,7 +53,7 @@ class ModelSlot:
         self._reason = ""
 
     def serves(self, device: str) -> bool:
-        return not self.devices or device in self.devices
+        return not self.devices or is_named(device, self.devices)
 
     @property
     def horizons(self) -> dict[str, Model]:

@@ -76,8 +76,8 @@ class Subscriber:
         self._too_large = self._refusal = ""
         self._client = self._new_client()
         self._outgoing = Outgoing()
-        # What a read has brought, each with whether it is of unknown age.
-        self._arrived: list[tuple[MQTTMessage, bool]] = []
+        # What a read has brought, each with whether it is of unknown age, and came while draining.
+        self._arrived: list[tuple[MQTTMessage, bool, bool]] = []
         self._arrived_bytes = 0
         self._backlog = 0
         self._backlog_is_old = False
@@ -123,9 +123,9 @@ class Subscriber:
         if arrived:
             self._heard = time.monotonic()
         if self.connected:
-            self.unacknowledged += [message.mid for message, _ in arrived if message.qos]
-        messages = [_message(message, now, is_old) for message, is_old in arrived]
-        return messages, [index for index, (message, _) in enumerate(arrived) if message.dup]
+            self.unacknowledged += [message.mid for message, _, _ in arrived if message.qos]
+        messages = [_message(message, now, is_old, early) for message, is_old, early in arrived]
+        return messages, [index for index, (message, _, _) in enumerate(arrived) if message.dup]
 
     def acknowledge(self, *, on_disk: bool = True) -> None:
         """Let the broker forget everything received so far, but only once it is `on_disk`."""
@@ -318,16 +318,16 @@ class Subscriber:
         self._backlog_is_old &= self.draining
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._arrived.append((message, self._backlog_is_old))
+        self._arrived.append((message, self._backlog_is_old, self.draining))
         self._arrived_bytes += len(message.payload)
         self._backlog += 1
 
 
-def _message(message: MQTTMessage, now: float, is_old: bool) -> Message:
+def _message(message: MQTTMessage, now: float, is_old: bool, catching_up: bool) -> Message:
     try:
         topic = message.topic
     except UnicodeDecodeError:  # A broker should have refused it.
         topic = "\N{REPLACEMENT CHARACTER}"
     # One byte too many is enough for the payload to be rejected.
     payload = bytes(message.payload[: MAX_PAYLOAD_BYTES + 1])
-    return Message(topic, payload, now, message.retain, message.mid, queued=is_old)
+    return Message(topic, payload, now, message.retain, message.mid, is_old, catching_up)

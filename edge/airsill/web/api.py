@@ -22,7 +22,7 @@ from airsill.exposure.verdicts import Result
 from airsill.models.prediction import Prediction
 from airsill.outputs.figures import against_limit
 from airsill.outputs.incidents import incidents
-from airsill.web.listing import entries
+from airsill.web.listing import entries, whole_reason
 
 POSITION = ("lat", "lon")
 MAX_QUANTITIES = 32
@@ -125,7 +125,7 @@ def _summary(view: DeviceStatus) -> dict[str, Any]:
         "standing": view.standing,
         "critical": view.is_critical,
         "headline": view.headline,
-        "reason": view.reason,
+        "reason": whole_reason(view),
         "last_seen": view.last_seen,
         "time": view.time,
         "alarm": view.alarm,
@@ -146,9 +146,10 @@ def _row(view: DeviceStatus, units: Mapping[str, Unit]) -> dict[str, Any]:
 
 def _columns(devices: Sequence[DeviceStatus], limits_of: LimitsOf) -> dict[str, Unit]:
     """The quantities of the list: of those that a limit covers, the usual ones first."""
-    judged = {result.quantity: view.device for view in devices for result in view.results}
+    judged = {result.quantity for view in devices for result in view.results}
+    limits = [limit for view in devices for limit in limits_of(view.device)]
     names = [name for name in dict.fromkeys([*USUAL, *sorted(judged)]) if name in judged]
-    return {name: shown_unit(name, limits_of(judged[name])) for name in names[:MAX_COLUMNS]}
+    return {name: shown_unit(name, limits) for name in names[:MAX_COLUMNS]}
 
 
 def _quantity(view: DeviceStatus, name: str, limits: Sequence[Limit]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from airsill.alerts.actions import SHORT_ID
 from airsill.alerts.episode import Episode
 from airsill.alerts.limit_alerts import without_value
 from airsill.core.quantities import quantity
-from airsill.engine.status import urgency
-from airsill.outputs.incidents import Incident
+from airsill.engine.status import DeviceStatus, urgency
+from airsill.outputs.incidents import Incident, incidents
 
 # What an instrument that dies or hangs does to all its quantities at once.
 OF_INSTRUMENT = ("silent", "stuck")
@@ -33,22 +33,27 @@ class Entry(Struct, frozen=True):
     expected: list[Episode]
 
 
-def entries(incidents: Iterable[Incident]) -> list[Entry]:
+def entries(listed: Iterable[Incident]) -> list[Entry]:
     """Alerts about limits first, and the most urgent first. An instrument's notices are one."""
     groups: dict[object, list[Entry]] = defaultdict(list)
-    for entry in map(_entry, incidents):
-        alert = entry.alert
-        is_shared = alert.cause in OF_INSTRUMENT and alert.quantity != "lat"
-        twin = alert.rule.split(":", 2)[2:]
-        shared = alert.device, alert.cause, alert.severity, alert.start, alert.end, *twin
-        groups[shared if is_shared else alert.id].append(entry)
+    for entry in map(_entry, listed):
+        groups[_group(entry.alert)].append(entry)
     found = map(_merged, groups.values())
     return sorted(found, key=lambda e: (e.alert.cause == "limit", urgency(e.alert)), reverse=True)
 
 
-def of_day(incidents: Iterable[Incident]) -> dict[str, Any]:
+def whole_reason(view: DeviceStatus) -> str:
+    """The reason for its standing. Of an instrument's fault, it names every quantity."""
+    for alert in view.alerts:
+        if alert.cause in OF_INSTRUMENT and alert.message == view.reason:
+            together = (one for one in view.alerts if _group(one) == _group(alert))
+            return entries(incidents(together))[0].text
+    return view.reason
+
+
+def of_day(listed: Iterable[Incident]) -> dict[str, Any]:
     """Each exceedance, newest first. Notices are summed up apart, so that they displace none."""
-    newest_first = sorted(entries(incidents), key=lambda entry: entry.start, reverse=True)
+    newest_first = sorted(entries(listed), key=lambda entry: entry.start, reverse=True)
     alike: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in newest_first:
         if entry.alert.cause != "limit":
@@ -65,6 +70,14 @@ def of_day(incidents: Iterable[Incident]) -> dict[str, Any]:
         for (device, text), group in alike.items()
     ]
     return {"alerts": [e for e in newest_first if e.alert.cause == "limit"], "notices": notices}
+
+
+def _group(alert: Episode) -> object:
+    """It is the same for the notices of one fault of an instrument, and for no others."""
+    if alert.cause not in OF_INSTRUMENT or alert.quantity == "lat":
+        return alert.id
+    twin = alert.rule.split(":", 2)[2:]
+    return alert.device, alert.cause, alert.severity, alert.start, alert.end, *twin
 
 
 def _kind(entry: Entry) -> str:

@@ -104,7 +104,7 @@ def unsure(tmp_path, monkeypatch):
 def test_an_acknowledged_incident_stays_open_and_its_escalation_is_announced(site):
     site.breathe(100)
     before = site.bus
-    site.ask(asking.acknowledgement, before.alerts[0].id[:6].upper())
+    site.ask(asking.acknowledgement, [before.alerts[0].id[:6].upper()])
     site.kill_and_start()
     site.breathe(100, 10)
     assert [(a.id, a.acknowledged) for a in site.bus.alerts] == [
@@ -121,12 +121,31 @@ def test_an_acknowledged_incident_stays_open_and_its_escalation_is_announced(sit
 def test_acknowledging_a_lesser_alert_leaves_the_graver_one_to_remind(site):
     site.breathe(300)
     lesser = next(alert for alert in site.bus.alerts if alert.severity == "warning")
-    site.ask(asking.acknowledgement, lesser.id)
+    site.ask(asking.acknowledgement, [lesser.id])
     assert {(a.severity, a.acknowledged) for a in site.bus.alerts} == {
         ("warning", True),
         ("critical", False),
     }
     assert site.box.broker.published[-1]["acknowledged"]
+
+
+def test_several_alerts_of_one_device_are_acknowledged_at_once(site):
+    for n in range(30):
+        site.box.after(5, {"co": 5 + n % 3, "co2": 700 + n, "no2": 20 + n})
+    for n in range(30):
+        site.box.after(10, {"pm25": 5 + n % 3}, topic="sensors/bus/dust")
+    ids = {alert.quantity: alert.id for alert in site.bus.alerts}
+    site.ask(asking.acknowledgement, [ids["co"], ids["no2"][:4], ids["co"][:6]])
+    assert {one.quantity: one.acknowledged for one in site.bus.alerts} == {
+        "co": True,
+        "no2": True,
+        "co2": False,
+    }
+    site.box.after(1, {"co": 300}, topic="sensors/tram/air")
+    site.box.after(1)
+    bus, tram = site.box.agent.status.devices
+    with pytest.raises(InputError, match="several devices"):
+        asking.acknowledgement([bus.alerts[0].id, tram.alerts[0].id], site.box.agent.status)
 
 
 def test_a_silence_records_everything_and_tells_only_of_what_is_critical(site):
@@ -140,6 +159,13 @@ def test_a_silence_records_everything_and_tells_only_of_what_is_critical(site):
     site.breathe(100)
     site.breathe(300, 10)
     site.breathe(100, 90)
+    assert {alert.severity for alert in site.bus.alerts} == {"warning"}
+    assert site.told == ["critical"]
+    site.kill_and_start()
+    site.breathe(5)
+    assert site.told == ["critical", "resolved"]
+    site.breathe(100)
+    site.breathe(5)
     assert site.told == ["critical", "resolved"]
 
 
@@ -252,7 +278,7 @@ def test_a_stopped_agent_s_status_shows_what_awaits_it(tmp_path, monkeypatch):
     site.breathe(100)
     alert = site.box.agent.status.devices[1].alerts[0]
     site.box.stop()
-    asking.ask(site.state, partial(asking.acknowledgement, alert.id), "seen")
+    asking.ask(site.state, partial(asking.acknowledgement, [alert.id]), "seen")
     asking.ask(site.state, partial(asking.silence, "bus", HOUR), "filter")
     asking.ask(site.state, partial(asking.forgetting, "tram"), "sold")
 
@@ -285,11 +311,13 @@ def test_what_is_unknown_is_refused_with_the_choices(site):
     [critical] = (alert for alert in site.bus.alerts if alert.severity == "critical")
     for typed in ("zzzzzz", "", critical.id[:3]):
         with pytest.raises(InputError, match=f"(?s)not the id.*{critical.id[:6]}  bus: CO"):
-            asking.acknowledgement(typed, status)
+            asking.acknowledgement([critical.id, typed], status)
     with pytest.raises(InputError, match=r'no device "buss"\. Devices: bus\.'):
         asking.forgetting("buss", status)
     with pytest.raises(InputError, match="not silenced"):
         asking.end_of_silence("bus", status)
     twins = (replace(critical, id="abcd1"), replace(critical, id="abcd2"))
     with pytest.raises(InputError, match="Several ids"):
-        asking.acknowledgement("abcd", replace(status, devices=(replace(site.bus, alerts=twins),)))
+        asking.acknowledgement(
+            ["abcd"], replace(status, devices=(replace(site.bus, alerts=twins),))
+        )

@@ -15,11 +15,14 @@ from airsill_trainer.exposure.levels import Level
 TIMES = ("start", "end", "time", "worst_15min_start")
 ABOUT_A_LIMIT = ("source", "confirmed", "reference_c", "severity", "advice", "note")
 NAMING_A_LIMIT = ("guideline", "quantity", "kind", "window", "unit")
+# Only an agent knows what people have done about an alert.
+UPKEEP = ("acknowledged", "silenced")
+OF_EPISODE = (*(key for key in Episode.__struct_fields__ if key not in UPKEEP), "state")
 # The keys of each list beside "device", for a table that has no record to take them from.
 KEYS = {
     "results": (*Result.__struct_fields__, *ABOUT_A_LIMIT, "counts", "years", "unjudged"),
-    "alerts": (*Episode.__struct_fields__, "state"),
-    "notices": (*Episode.__struct_fields__, "state"),
+    "alerts": OF_EPISODE,
+    "notices": OF_EPISODE,
     "not_measured": (*NAMING_A_LIMIT, "limit"),
     "quantities": Level.__struct_fields__,
     "aqi": Aqi.__struct_fields__,
@@ -40,7 +43,7 @@ def document(assessments: Iterable[Assessment]) -> dict[str, list[dict[str, Any]
     """Lists of flat records, each of which names its device."""
     lists: dict[str, list[dict[str, Any]]] = {}
     for one in assessments:
-        episodes = [_plain(episode) | {"state": episode.state} for episode in one.alerts]
+        episodes = list(map(_episode, one.alerts))
         own: dict[str, Iterable[dict[str, Any]]] = {
             "results": map(_result, one.findings),
             "alerts": (episode for episode in episodes if episode["cause"] == "limit"),
@@ -63,6 +66,11 @@ def _result(finding: Finding) -> dict[str, Any]:
     years = {"counts": finding.counts, "years": [_plain(year) for year in finding.years]}
     unjudged = [{"start": iso(start), "end": iso(end)} for start, end in finding.unjudged]
     return _plain(finding.worst) | about | years | {"unjudged": unjudged}
+
+
+def _episode(episode: Episode) -> dict[str, Any]:
+    record = _plain(episode) | {"state": episode.state}
+    return {key: record[key] for key in OF_EPISODE}
 
 
 def _device(one: Assessment) -> dict[str, Any]:

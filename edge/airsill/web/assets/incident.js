@@ -42,14 +42,13 @@ export function particulars(incident, device) {
 }
 
 /** Who has acknowledged it, or else how to. The page itself changes nothing. */
-function handling({ alert, unacknowledged: [id, ...more] }, { view }) {
+function handling({ alert, unacknowledged }, { view }) {
   const action = view.acknowledgements.findLast(({ alerts }) => alerts.includes(alert.id));
-  if (!id) return action && `Acknowledged ${signature(action)}`;
+  if (!unacknowledged.length) return action && `Acknowledged ${signature(action)}`;
   return [
     alert.silenced && "Not announced, because of the silence. ",
     "To stop reminders: ",
-    h("code", `airsill acknowledge CONFIG ${id}`),
-    more.length > 0 && `, and likewise ${more.join(", ")}`,
+    h("code", `airsill acknowledge CONFIG ${unacknowledged.join(" ")}`),
   ];
 }
 
