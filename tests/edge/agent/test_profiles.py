@@ -80,6 +80,11 @@ def test_the_page_plots_each_device_against_its_own_limits(mixed):
         assert {one["result"]["guideline"] for plot in plots for one in plot["limits"]} == packs
 
 
+def test_a_roadside_box_does_not_change_the_unit_in_which_buses_list_their_co(mixed):
+    fleet = json.loads(Routes(mixed.agent, mixed.settings).get("/api/fleet", {}).body)
+    assert fleet["columns"][0] == {"label": "CO", "unit": "ppm"}
+
+
 def test_check_says_who_is_judged_by_what(mixed):
     said = CliRunner().invoke(check, [str(mixed.settings.state_dir.parent / "site.toml")]).output
     assert "kerb-*: profile roadside, intervals of 1min, guidelines who\n" in said

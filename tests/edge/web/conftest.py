@@ -2,9 +2,11 @@
 
 import http.client
 import json
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest import mock
 from urllib.parse import urlencode
 
 import pytest
@@ -13,15 +15,17 @@ from playwright.sync_api import expect, sync_playwright
 from airsill import config
 from airsill.agent import agent as loop
 from airsill.agent.clock import System
-from airsill.web import status_page
+from airsill.web import server, status_page
 from servers import HOST, Agent, Mosquitto, free_port, program, until
 
 expect.set_options(timeout=30_000)
+# Chromium would otherwise emulate one.
+NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
 
 
 class Site:
-    def __init__(self, broker, agent, port):
-        self.broker, self.agent, self.port = broker, agent, port
+    def __init__(self, broker, agent, port, clock=None):
+        self.broker, self.agent, self.port, self.clock = broker, agent, port, clock
         self.url = f"http://{HOST}:{port}/"
 
     def get(self, path, method="GET", **headers):
@@ -34,13 +38,23 @@ class Site:
     def json(self, path):
         return json.loads(self.get(path).text)
 
+    def until(self, check, what=None):
+        """The agent's clock, if it is ours, gains up to 5 s meanwhile: too little for a silence."""
+        skips = iter([0.5] * 10 if self.clock else [])
+
+        def hurried():
+            if not (result := check()) and (skip_s := next(skips, 0)):
+                self.clock.skip(skip_s)
+            return result
+
+        return until(hurried, 60, what)
+
     def send(self, messages):
         """Publish, and wait until the page knows of it."""
         messages, before = list(messages), self.json("/api/fleet")["ledger"]["received"]
         self.broker.publish(messages)
-        until(
+        self.until(
             lambda: self.json("/api/fleet")["ledger"]["received"] >= before + len(messages),
-            60,
             lambda: getattr(self.agent, "log", "the agent has not received them"),
         )
 
@@ -82,22 +96,25 @@ class Clock(System):
 
 @pytest.fixture(scope="session")
 def start_timed_site(tmp_path_factory):
-    """As `start_site`, but the agent runs on a thread, and by the site's `clock`."""
+    """As `start_site`, but the agent runs on a thread, and by the site's `clock`.
+
+    Its visitors never wait for their share of the CPU, since tests click faster than people.
+    """
 
     @contextmanager
-    def start(settings=""):
+    def start(settings="", tables=""):
         folder, port, clock = tmp_path_factory.mktemp("site"), free_port(), Clock()
-        text = f'clock = "system"\n{settings}\n[web]\nlisten = "{HOST}:{port}"'
+        text = f'clock = "system"\n{settings}\n[web]\nlisten = "{HOST}:{port}"\n{tables}'
         with Mosquitto(folder / "broker") as broker, ThreadPoolExecutor(1) as thread:
             process = Agent(folder, broker, settings=text)
             loaded = config.load(process.config)
             agent = loop.Agent(loaded, clock)
             running = thread.submit(agent.run)
             try:
-                with status_page(agent, loaded):
+                with mock.patch.object(server, "BURST_CPU_S", math.inf), status_page(agent, loaded):
                     until(lambda: agent.status.broker.ok)
-                    site = Site(broker, agent, port)
-                    site.clock, site.config = clock, process.config
+                    site = Site(broker, agent, port, clock)
+                    site.config = process.config
                     yield site
             finally:
                 agent.stop()
@@ -109,26 +126,43 @@ def start_timed_site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=NO_GPU)
+
+
+@pytest.fixture(scope="module")
+def spare_tabs(browser):
+    """Those of earlier tests, left blank. A new one costs more than most tests do."""
+    return []
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, spare_tabs):
     """Opens the page. A script error, a policy breach or a request elsewhere fails the test."""
-    problems, pages = [], []
+    problems = []
+
+    def new_tab():
+        page = browser.new_page()
+        page.clock.install()
+        return page
 
     def open_page(site, width=1280, **choices):
-        page = browser.new_page(viewport={"width": width, "height": 900})
-        pages.append(page)
-        page.on("pageerror", lambda error: problems.append(error.stack))
-        page.on("console", lambda said: "net::ERR_" in said.text or problems.append(said.text))
-        page.on("request", lambda ask: ask.url.startswith(site.url) or problems.append(ask.url))
-        page.clock.install()
+        page = spare_tabs.pop() if spare_tabs else new_tab()
+        watchers = {
+            "pageerror": lambda error: problems.append(error.stack),
+            "console": lambda said: "net::ERR_" in said.text or problems.append(said.text),
+            "request": lambda ask: ask.url.startswith(site.url) or problems.append(ask.url),
+        }
+        for event, watcher in watchers.items():
+            page.on(event, watcher)
+            leaving.callback(page.remove_listener, event, watcher)
+        leaving.callback(spare_tabs.append, page)
+        leaving.callback(page.goto, "about:blank")
+        leaving.callback(page.mouse.move, 0, 0)
+        page.set_viewport_size({"width": width, "height": 900})
         page.goto(f"{site.url}#{urlencode(choices)}")
         page.wait_for_selector("h1")
         return page
 
-    yield open_page
-    for page in pages:
-        page.close()
+    with ExitStack() as leaving:
+        yield open_page
     assert not problems

@@ -91,7 +91,7 @@ def settle(site):
             and received
         )
 
-    until(is_judged, 60)
+    site.until(is_judged)
     site.clock.pause()
 
 
@@ -440,7 +440,7 @@ def test_a_new_alarm_is_seen_whichever_bus_is_open(fleet, visit):
     expect(page.locator("#alarms")).to_have_text("Critical elsewhere: bus-100, bus-77")
 
 
-def test_forecasts_and_virtual_sensors_are_labelled(start_site, visit, tmp_path):
+def test_forecasts_and_virtual_sensors_are_labelled(start_timed_site, visit, tmp_path):
     def no2(at):
         return 30 + 10 * math.sin(at / 1000) + math.sin(at)
 
@@ -454,8 +454,9 @@ def test_forecasts_and_virtual_sensors_are_labelled(start_site, visit, tmp_path)
         result = train_model(read_recordings([tmp_path / "past.csv"]), options, Method("mars"))
         bundle.write(tmp_path / target, result.files)
         tables += f'[[models]]\npath = "{tmp_path / target}"\n'
-    with start_site('profile = "roadside"', tables) as site:
+    with start_timed_site('profile = "roadside"', tables) as site:
         site.send(series("box", "gas", minutes(end=4 * 3600), no2=no2))
+        settle(site)
         page = visit(site, span="3h")
         daily = limit_row(page, "NO2 daily mean").filter(has_text="who")
         expect(daily).to_contain_text("period from 00:00")
@@ -504,6 +505,8 @@ def buses(start_timed_site):
                 series("fading", "pm", minutes(end=1680), pm10=near(20)),
                 series("trace", "gas", half_hour, so2=near(0.016), pm25=near(8), pn03_04=near(900)),
                 *map(leak, range(-11, -1)),
+                series("dead", "quad", minutes(end=900), co2=near(700), co=near(2), no2=near(20)),
+                series("dead", "pm", half_hour, pm25=near(8)),
                 series("deaf", "gas", half_hour, co2=near(430), passengers=60),
             )
         )
@@ -548,6 +551,15 @@ def test_the_headline_is_not_green_beside_a_tile_without_data(buses, visit):
     page = visit(buses, device="fading")
     expect(page.locator(".tile", has_text="PM10")).to_contain_text("No data")
     expect(page.locator(".standing")).to_have_text("Cannot tellThere is no current reading of PM10")
+
+
+def test_a_dead_instrument_is_one_notice_that_names_its_gases_and_has_one_command(buses, visit):
+    page, told = visit(buses), "The CO, CO2 and NO2 sensor sends no usable readings"
+    page.locator(".device", has_text=told).click()
+    expect(page.locator(".standing .reason")).to_have_text(told)
+    expect(page.locator("code")).to_have_text(
+        re.compile(r"^airsill acknowledge CONFIG( \w{6}){3}$")
+    )
 
 
 def test_a_driver_sees_what_to_do_on_one_screen(buses, visit):

@@ -40,6 +40,7 @@ def test_oshas_example_without_plotting_or_training_libraries(airsill, recording
     }
     assert [{key: result[key] for key in expected} for result in found["results"]] == [expected]
     assert [alert["peak"] for alert in found["alerts"]] == [81.25]
+    assert not {"acknowledged", "silenced"} & found["alerts"][0].keys()
     assert "numpy" in done.stderr
     assert "matplotlib" not in done.stderr
     assert "sklearn" not in done.stderr

@@ -20,9 +20,9 @@ from airsill.models.runner import ModelRunner
 from sites import block, site
 
 
-def settings_in(folder, top=""):
+def settings_in(folder, top="", model=""):
     (folder / "site.toml").write_text(
-        f'{top}\n[mqtt]\nurl = "mqtt://127.0.0.1"\n[[models]]\npath = "pm25"'
+        f'{top}\n[mqtt]\nurl = "mqtt://127.0.0.1"\n[[models]]\npath = "pm25"\n{model}'
     )
     return config.load(folder / "site.toml")
 
@@ -105,6 +105,21 @@ def test_a_bad_bundle_stops_a_first_start_but_no_later_one(tmp_path, deployed, e
     shutil.rmtree(settings.state_dir)
     with pytest.raises(InputError, match=r"pm25: model\.onnx does not match"):
         Bundles(settings)
+
+
+def test_a_model_must_fit_the_interval_of_every_device_that_its_patterns_can_name(
+    tmp_path, deployed
+):
+    def load(pattern):
+        roadside = '[[devices]]\nnames = ["kerb-*"]\nprofile = "roadside"'
+        return Bundles(settings_in(tmp_path, roadside, f'devices = ["{pattern}"]'))
+
+    reissue(deployed, interval_s=10.0)
+    for pattern in ("bus-*", "k"):
+        assert load(pattern).slots[0].status().running
+    for pattern in ("kerb-1", "kerb-1?", "k*", "*-1"):
+        with pytest.raises(InputError, match="cannot be made from the agent's of 1min"):
+            load(pattern)
 
 
 def test_a_model_finer_than_the_agents_interval_is_refused(tmp_path, deployed):

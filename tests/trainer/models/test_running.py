@@ -229,10 +229,11 @@ def test_predictions_go_on_after_the_clock_is_set_back(estimator):
 
 
 def test_a_model_runs_only_for_its_devices(estimator):
-    slots = [ModelSlot("m", devices=("kerb",), model=load_bundle(estimator))]
+    slots = [ModelSlot("m", devices=("kerb", "gate-*"), model=load_bundle(estimator))]
     grid = to_intervals([block(site(5))], 3600)
-    said = [ModelRunner(name, slots).step(grid, grid.start)[0] for name in ("kerb", "bus")]
-    assert list(map(len, said)) == [5, 0]
+    names = ("kerb", "gate-2", "kerb-2", "bus")
+    said = [ModelRunner(name, slots).step(grid, grid.start)[0] for name in names]
+    assert list(map(len, said)) == [5, 5, 0, 0]
 
 
 def test_a_failing_model_is_stopped_and_the_others_go_on(estimator):
