@@ -102,10 +102,12 @@ def start_timed_site(tmp_path_factory):
     """
 
     @contextmanager
-    def start(settings="", tables=""):
+    def start(settings="", tables="", retained=()):
         folder, port, clock = tmp_path_factory.mktemp("site"), free_port(), Clock()
         text = f'clock = "system"\n{settings}\n[web]\nlisten = "{HOST}:{port}"\n{tables}'
         with Mosquitto(folder / "broker") as broker, ThreadPoolExecutor(1) as thread:
+            if retained:
+                broker.publish(retained, retain=True)
             process = Agent(folder, broker, settings=text)
             loaded = config.load(process.config)
             agent = loop.Agent(loaded, clock)

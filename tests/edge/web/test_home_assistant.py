@@ -10,6 +10,7 @@ from airsill.mqtt.client import broker_at, connect, disconnect
 from servers import until
 
 NAME = "bus {{ 7 }} ü"
+SETTINGS = 'guidelines = ["bus-co2"]', "[home_assistant]"
 
 
 class Home:
@@ -48,8 +49,8 @@ def readings(device, start_s, end_s, **levels):
 
 
 @pytest.fixture
-def site(start_site):
-    with start_site('guidelines = ["bus-co2"]', "[home_assistant]") as site:
+def site(start_timed_site):
+    with start_timed_site(*SETTINGS) as site:
         yield site
 
 
@@ -60,11 +61,11 @@ def home(site):
     disconnect(home.client)
 
 
-def test_entities_appear_and_a_dead_sensor_or_agent_makes_them_unavailable(site, home):
-    def shows(demand="auto", **expected):
-        expected["Ventilation demand"] = demand
+def test_entities_appear_and_a_dead_sensor_makes_its_own_unavailable(site, home):
+    def shows(**expected):
+        expected["Ventilation demand"] = "auto"
         wanted = {(NAME, name): state for name, state in expected.items()}
-        until(lambda: home.states() == wanted, what=home.states)
+        site.until(lambda: home.states() == wanted, what=home.states)
 
     site.send(readings(NAME, 0, 600, co2=900, pm10=12, made_up=1))
     shows(CO2="900.006", PM10="12.006", Limits="on_track")
@@ -74,8 +75,16 @@ def test_entities_appear_and_a_dead_sensor_or_agent_makes_them_unavailable(site,
         assert re.fullmatch(r"homeassistant/sensor/[\w-]+/[\w-]+/config", topic, re.ASCII)
     site.send(readings(NAME, 4200, 6000, pm10=20))
     shows(CO2="unavailable", PM10="20.006", Limits="attention")
-    site.agent.kill()
-    shows("unavailable", CO2="unavailable", PM10="unavailable", Limits="unavailable")
+
+
+def test_a_dead_agent_makes_every_entity_unavailable(start_site):
+    with start_site(*SETTINGS) as site:
+        home = Home(site.broker)
+        site.broker.publish(readings(NAME, 0, 600, co2=900, pm10=12))
+        until(lambda: len(home.states()) == 4 and "unavailable" not in home.states().values())
+        site.agent.kill()
+        until(lambda: set(home.states().values()) == {"unavailable"}, what=home.states)
+        disconnect(home.client)
 
 
 def test_a_stuck_sensor_is_unavailable(site, home):
@@ -83,7 +92,7 @@ def test_a_stuck_sensor_is_unavailable(site, home):
     site.send([*readings("bus", 0, 3600, co2=900), *stuck])
     wanted = {("bus", "CO2"): "unavailable", ("bus", "Limits"): "attention"}
     wanted["bus", "Ventilation demand"] = "auto"
-    until(lambda: home.states() == wanted, what=home.states)
+    site.until(lambda: home.states() == wanted, what=home.states)
 
 
 def test_similar_names_stay_apart_and_a_broker_that_forgot_is_told_again(site):
@@ -91,5 +100,5 @@ def test_similar_names_stay_apart_and_a_broker_that_forgot_is_told_again(site):
     site.broker.kill()
     site.broker.start()
     home = Home(site.broker)
-    until(lambda: len({config["unique_id"] for config in home.configs().values()}) == 6)
+    site.until(lambda: len({config["unique_id"] for config in home.configs().values()}) == 6)
     disconnect(home.client)

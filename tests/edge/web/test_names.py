@@ -40,12 +40,9 @@ def test_it_reaches_mqtt_and_home_assistant(site):
     assert retained(site, "homeassistant/sensor/+/co/config")["device"]["name"] == DEVICE
 
 
-def test_it_reaches_the_page_and_the_metrics(site, visit):
+def test_it_reaches_the_page_s_answers_and_the_metrics(site):
     until(lambda: site.get(f"/api/device?{urlencode({'name': DEVICE})}").status == 200)
     assert f'device="{DEVICE}",sensor="{SENSOR}"' in site.get("/metrics").text
-    page = visit(site, width=360)
-    assert DEVICE in page.text_content("h1")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_it_reaches_influxdb_and_the_export(site, influx, airsill):

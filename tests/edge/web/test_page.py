@@ -26,6 +26,7 @@ HOSTILE = [
     "W" * 64,
     "حافلة 🚌",
 ]
+LONG_NAME = ("Автобусный парк, маршрут сорок " * 9)[:249] + "都営\u3000バス🚌"
 PACK = """
 [[limits]]
 quantity = "co2"
@@ -123,6 +124,7 @@ def site(start_timed_site, pack):
                 series("plume", "no2", minutes(), no2=lambda at: near(plume_ppb(at))(at)),
                 series("half-dead", "gas", minutes(end=3600), co2=near(600)),
                 series("half-dead", "pm", minutes(), pm25=near(8)),
+                series(LONG_NAME, "gas", minutes(6600), co2=near(600)),
                 series("new", "gas", minutes(6600), co2=near(600)),
                 series("stuffy", "gas", minutes(6600), co2=near(2600)),
                 *(series(name, name, minutes(), co2=near(700)) for name in HOSTILE),
@@ -264,6 +266,13 @@ def test_hostile_names_stay_text_and_fit_the_screen(site, visit, width):
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_the_longest_name_fits_a_phone(site, visit):
+    page = visit(site, 360, device=LONG_NAME)
+    expect(page.locator(".plot")).to_be_visible()
+    assert LONG_NAME in page.text_content("h1")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_a_device_that_was_never_heard_is_named(site, visit):
     page = visit(site, device="bus-9")
     expect(page.locator(".top")).to_contain_text("bus-9The agent knows no device of this name")
@@ -321,6 +330,16 @@ def test_faults_are_in_plain_words_and_blame_no_sensor(start_timed_site, tmp_pat
         expect(page.locator("li", has_text="broken.toml").locator("b")).to_have_text("Calibrations")
 
 
+def test_a_message_that_is_not_used_is_shown_with_its_topic_as_text(start_timed_site, visit):
+    with start_timed_site() as site:
+        site.send((f"sensors/bus/<b>{n}", {"x": 1}) for n in range(70))
+        page = visit(site, view="system")
+        reason = "the device has 64 sensors in use, which is the limit"
+        row = page.get_by_role("listitem").filter(has_text=reason)
+        expect(row).to_contain_text("sensors/bus/<b>69")
+        expect(row).to_contain_text("6 messages")
+
+
 def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
     with start_timed_site(ROLLOUT) as site:
         now = time.time()
@@ -328,13 +347,14 @@ def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
             ("sensors/bus/gas", {"time": now - ago, "co": 250, "co2": 900 + ago})
             for ago in range(60, 0, -5)
         )
+        site.until(lambda: site.agent.status.devices[0].alerts)
         page = visit(site, device="bus")
         command = page.locator(".standing code").inner_text().split()
         assert command[:3] == ["airsill", "acknowledge", "CONFIG"]
         run, config = partial(CliRunner().invoke, catch_exceptions=False), str(site.config)
         run(upkeep.acknowledge, [config, command[3], "--reason", "<b>Towed</b> in"])
         run(upkeep.silence, [config, "bus", "--for", "2h", "--reason", "New exhaust"])
-        until(lambda: site.agent.status.devices[0].silence)
+        site.until(lambda: site.agent.status.devices[0].silence)
         tick(page)
         expect(page.locator(".standing")).to_contain_text(
             re.compile("Critical.*Acknowledged by .*: <b>Towed")
@@ -352,14 +372,10 @@ def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
         )
 
 
-def test_a_device_known_only_from_a_retained_message_is_not_green(start_site, visit):
-    with start_site() as site:
-        site.agent.stop()
-        site.broker.kill()
-        site.broker.start()
-        site.broker.publish(series("parked", "gas", [0], co2=600), retain=True)
-        site.broker.publish([("sensors/undated/gas", {"co2": 600})], retain=True)
-        site.agent.start()
+def test_a_device_known_only_from_a_retained_message_is_not_green(start_timed_site, visit):
+    kept = [*series("parked", "gas", [0], co2=600), ("sensors/undated/gas", {"co2": 600})]
+    with start_timed_site(retained=kept) as site:
+        site.until(lambda: len(site.agent.status.devices) == 2)
         for name in ("parked", "undated"):
             page = visit(site, device=name)
             expect(page.locator(".standing h2")).to_have_text("No data")

@@ -1,7 +1,6 @@
 """A message that is not used shows wherever the agent's health does."""
 
 import pytest
-from playwright.sync_api import expect
 
 from servers import until
 
@@ -20,13 +19,6 @@ def test_a_refusal_at_a_limit_fails_the_health_check_and_is_in_the_metrics(site)
     metrics = site.get("/metrics").text
     assert 'airsill_ledger_total{entry="over_limit"} 6' in metrics
     assert f'airsill_refusal_time_seconds{{reason="{REASON}"}}' in metrics
-
-
-def test_it_is_on_the_page_with_its_topic_as_text(site, visit):
-    page = visit(site, view="system")
-    row = page.get_by_role("listitem").filter(has_text=REASON)
-    expect(row).to_contain_text("sensors/bus/<b>69")
-    expect(row).to_contain_text("6 messages")
 
 
 def test_it_is_in_the_terminal_after_a_restart_too(site, airsill):
