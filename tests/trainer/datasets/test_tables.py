@@ -218,3 +218,8 @@ def test_ditto_marks_before_the_time_swallow_no_row(refusal, row):
     header = row.format(note="note", time="time").replace("500", "co2")
     rows = (row.format(note=note, time=1_800_000_000 + n) for n, note in enumerate('aa""bb'))
     assert 'line 4: a quotation mark (") is never closed' in refusal(lines(header, *rows))
+
+
+def test_a_long_log_of_events_may_stand_above_the_header(one):
+    events = "".join(f"2027-01-03 10:{minute:02},pump checked\n" for minute in range(50))
+    assert one(f"Events\n{events}time,co2,rh\n2027-01-04 10:00,500,40\n").values["co2"] == [500]

@@ -14,7 +14,7 @@ from airsill_trainer.datasets.vocabulary import is_unit, names_time
 
 HEAD_CHARACTERS = 1 << 20
 HEAD_ROWS = 300
-# No title has so many dated rows one after another.
+# So many dated rows under a header that names a time are no title.
 DATA_ROWS = 40
 ENCODING_ADVICE = "Text that is not UTF-8 needs --encoding cp1252 (Windows) or --encoding utf-16."
 DELIMITERS = "\t;,|"
@@ -134,7 +134,7 @@ def _until_data(rows: Iterator[HeadRow]) -> list[HeadRow]:
     for row in islice(rows, HEAD_ROWS):
         head.append(row)
         dated = dated + 1 if row.stamps else 0
-        if dated == DATA_ROWS:
+        if dated == DATA_ROWS < len(head) and any(map(names_time, head[-1 - dated].cells)):
             break
     return head
 
