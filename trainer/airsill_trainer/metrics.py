@@ -83,6 +83,10 @@ def from_means(means: Floats) -> dict[str, Floats]:
     }
 
 
+def rmse(errors: ArrayLike) -> float:
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
 def correlation(a: Floats, b: Floats) -> float:
     """Pearson's r."""
     da, db = _centred(a), _centred(b)

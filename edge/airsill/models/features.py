@@ -117,10 +117,13 @@ def compute(
     """
     local = _local(times, zone)
     levels = {name: level(name, values) for name, values in columns.items()}
-    table = np.empty((len(times), len(features)))
+    theirs = next((feature.name for feature in features if feature.neighbour), "")
+    nearby = _neighbour_levels(theirs, neighbours) if theirs else {}
+    # Filled a column at a time, which is quicker where a column's values lie together.
+    table = np.empty((len(times), len(features)), order="F")
     for index, feature in enumerate(features):
         if feature.neighbour:
-            table[:, index] = _nearby(feature, neighbours, levels[feature.name])
+            table[:, index] = _nearby(feature, nearby, levels[feature.name])
         elif not feature.reads:
             table[:, index] = _calendar(feature, local)
         elif feature.kind == "value":
@@ -131,7 +134,7 @@ def compute(
         else:
             table[:, index] = _trend(feature, levels[feature.name])
     # Means reached by way of a finer grid differ in their last bits, which a tree could split on.
-    return np.round(table, 9, out=table)
+    return np.ascontiguousarray(np.round(table, 9, out=table))
 
 
 def in_unit(stored: Floats, unit: Unit) -> Floats:
@@ -172,18 +175,24 @@ def _trend(feature: Feature, now: Floats) -> Floats:
     return now
 
 
-def _nearby(feature: Feature, neighbours: Columns, own: Floats) -> Floats:
-    levels = level(feature.name, np.array(list(neighbours.values())))
-    heard: Floats = (~np.isnan(levels)).sum(axis=0)
-    mean: Floats = np.nansum(levels, axis=0) / np.where(heard > 0, heard, np.nan)
-    theirs: Floats = dict(zip(neighbours, levels, strict=True)).get(feature.neighbour, mean)
+def _neighbour_levels(name: str, neighbours: Columns) -> Columns:
+    """Each neighbour's level of a quantity, and as `NEARBY` the mean of those that were heard."""
+    levels = level(name, np.array(list(neighbours.values())))
+    heard = (~np.isnan(levels)).sum(axis=0)
+    mean = np.nansum(levels, axis=0) / np.where(heard > 0, heard, np.nan)
+    return dict(zip(neighbours, levels, strict=True)) | {NEARBY: mean}
+
+
+def _nearby(feature: Feature, levels: Columns, own: Floats) -> Floats:
+    theirs = levels.get(feature.neighbour, levels[NEARBY])
     match feature.kind:
         case "offset":
             return theirs - own
         case "apart":
-            return theirs - mean
+            return theirs - levels[NEARBY]
         case "heard":
-            return heard / len(neighbours)
+            heard = [~np.isnan(values) for name, values in levels.items() if name != NEARBY]
+            return np.asarray(np.mean(heard, axis=0))
     return _trend(feature, theirs)
 
 

@@ -28,6 +28,7 @@ from airsill_trainer.datasets.infer.columns import by_name
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, of_station, only_one, paths_among
 from airsill_trainer.datasets.recording import Recording
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, silent, tracked
 
 VALID_FOR = timedelta(days=365)
@@ -176,8 +177,8 @@ def _fit(box: Recording, name: str, signals: list[str], reference: list[Block]) 
     for half, part in (("earlier", earlier), ("later", fitted.later)):
         _refuse_unrelated(f" in the {half} half", form, part, LEAST_LATER_CORRELATION)
     later = fitted.later
-    error = forms.rms(forms.corrected(fitted.early, later) - later.reference)
-    guessed = forms.rms(earlier.reference.mean() - later.reference)
+    error = rmse(forms.corrected(fitted.early, later) - later.reference)
+    guessed = rmse(earlier.reference.mean() - later.reference)
     if error >= guessed and pairs.correlation < forms.LEAST_CORRELATION:
         raise InputError(
             f"the sensor does not follow its reference: calibrated on the earlier half, its RMSE "
@@ -192,8 +193,8 @@ def _fit(box: Recording, name: str, signals: list[str], reference: list[Block]) 
 
 
 def _refuse_harmful(final: Calibration, later: Pairs) -> None:
-    before = forms.rms(later.reading - later.reference)
-    after = forms.rms(forms.corrected(final, later) - later.reference)
+    before = rmse(later.reading - later.reference)
+    after = rmse(forms.corrected(final, later) - later.reference)
     if after > CLEARLY_WORSE * before:
         raise InputError(
             f"the sensor seems to have changed on the way: a fit to all the data raises its RMSE "

@@ -12,9 +12,8 @@ from airsill.core.arrays import Floats
 from airsill.core.periods import daily_bounds
 from airsill.core.quantities import quantity
 from airsill.core.time import DAY_S, HOUR_S
-from airsill_trainer.calibration.forms import rms
 from airsill_trainer.calibration.pairing import LEAST_COVERAGE
-from airsill_trainer.metrics import correlation
+from airsill_trainer.metrics import correlation, rmse
 
 FEWEST_MEANS = 3
 MOST_CV_PERCENT = 30.0
@@ -94,10 +93,10 @@ def figures(sensor: Floats, reference: Floats) -> Figures:
     if len(sensor) < FEWEST_MEANS or not np.ptp(reference):
         return Figures(len(sensor), *[math.nan] * 6)
     slope, intercept = np.polyfit(reference, sensor, 1).tolist()
-    rmse, level = rms(sensor - reference), float(reference.mean())
-    nrmse = 100 * rmse / level if level > 0 else math.nan
+    error, level = rmse(sensor - reference), float(reference.mean())
+    nrmse = 100 * error / level if level > 0 else math.nan
     r2, bias = correlation(sensor, reference) ** 2, float(sensor.mean()) - level
-    return Figures(len(sensor), slope, intercept, r2, rmse, nrmse, bias)
+    return Figures(len(sensor), slope, intercept, r2, error, nrmse, bias)
 
 
 def precision(means: Floats) -> Precision:

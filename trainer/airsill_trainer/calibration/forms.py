@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from airsill.core.arrays import Bools, Floats
 from airsill.quality.calibration import Calibration, Peaks, Term
 from airsill_trainer.calibration.pairing import Pairs
-from airsill_trainer.metrics import correlation
+from airsill_trainer.metrics import correlation, rmse
 
 # A term must cut the error on later data by this share, and help in most of the trials.
 CLEAR_GAIN = 0.05
@@ -48,7 +48,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def rmse(self) -> float:
-        return rms(self.errors)
+        return rmse(self.errors)
 
     def clearly_beats(self, other: "Trial") -> bool:
         mostly = (self.errors < other.errors).mean() > 0.5
@@ -62,7 +62,8 @@ def choose(pairs: Pairs, name: str) -> tuple[Form, list[Trial]]:
     best = _trial(Form(), pairs, name)
     tried = [best]
     while True:
-        forms = [one for one in _next_forms(best.form, pairs) if _is_sound(one, best, pairs, name)]
+        least = min(LEAST_CORRELATION, following(best.form, pairs))
+        forms = [one for one in _next_forms(best.form, pairs) if _is_sound(one, least, pairs, name)]
         trials = [_trial(form, pairs, name) for form in forms]
         tried += trials
         better = [trial for trial in trials if trial.clearly_beats(best)]
@@ -128,10 +129,6 @@ def corrected(calibration: Calibration, pairs: Pairs) -> Floats:
     return calibration.corrected(pairs.reading, pairs.signals)
 
 
-def rms(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
-
-
 def span_of(values: Floats) -> tuple[float, float]:
     return _rounded(values.min()), _rounded(values.max())
 
@@ -151,11 +148,13 @@ def _next_forms(form: Form, pairs: Pairs) -> Iterator[Form]:
         yield Form(tuple(dict.fromkeys((*form.offsets, "rh"))), ("rh",))
 
 
-def _is_sound(form: Form, best: Trial, pairs: Pairs, name: str) -> bool:
-    """Terms may correct the reading, but not stand in for it: a leak shows on this sensor alone."""
+def _is_sound(form: Form, least: float, pairs: Pairs, name: str) -> bool:
+    """Terms may correct the reading, but not stand in for it: a leak shows on this sensor alone.
+
+    `least` is how closely the reading must still follow the reference.
+    """
     if len(pairs) < PAIRS_PER_COEFFICIENT * form.coefficients:
         return False
-    least = min(LEAST_CORRELATION, following(best.form, pairs))
     return following(form, pairs) >= least and fit(form, pairs, name).least_gain > 0
 
 
@@ -165,7 +164,7 @@ def _trial(form: Form, pairs: Pairs, name: str) -> Trial:
         earlier, later = pairs.take(slice(first)), pairs.take(slice(first, stop))
         if len(earlier) <= form.coefficients:
             return Trial(form, np.full(len(TRIALS) - 1, np.inf))
-        errors.append(rms(corrected(fit(form, earlier, name), later) - later.reference))
+        errors.append(rmse(corrected(fit(form, earlier, name), later) - later.reference))
     return Trial(form, np.array(errors))
 
 

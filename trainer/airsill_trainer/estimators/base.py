@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from airsill.core.arrays import Floats, Ints
-from airsill_trainer.estimators.functions import FittedFunction, Reals
+from airsill_trainer.estimators.functions import FittedFunction
 from airsill_trainer.hyperparameters import check_arguments
 
 SEARCH_ROWS = 40_000
@@ -66,10 +66,6 @@ def hold_out(rows: int, share: float) -> tuple[Ints, Ints]:
 def thin(rows: Ints, most: int, rng: np.random.Generator) -> Ints:
     """The rows, or a random `most` of them in order. A stride could alias with the hour of day."""
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-
-
-def rmse(errors: Reals) -> float:
-    return float(np.sqrt(np.mean(np.square(errors))))
 
 
 def spread(y: Floats) -> float:

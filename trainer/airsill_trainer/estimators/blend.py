@@ -1,8 +1,7 @@
 """`auto`: a weighted mean of unlike models, chosen on the latest of the training rows."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -19,12 +18,25 @@ VOTES = 12
 MIN_GAIN = 0.01
 
 
+class Effort(NamedTuple):
+    trees: int
+    learning_rate: float
+    epochs: int
+    centres: int
+
+
+ROUGH = Effort(trees=50, learning_rate=0.2, epochs=6, centres=256)
+FULL = Effort(trees=200, learning_rate=0.07, epochs=12, centres=512)
+
+
 class Blend(RegressorMixin, BaseEstimator):
     """Rows must be in order of time. Candidates are judged on the last `validation` share.
 
     With `forecast`, the target is a change, the loss is absolute and the fallback is 0, which is
     persistence. Otherwise the loss is squared and the fallback is the mean. `own` lists the
     columns that need no other sensor. `best_params_` has the weights.
+
+    The weights need only a rough fit of each candidate. Those chosen get a full one, to all rows.
     """
 
     def __init__(
@@ -44,20 +56,22 @@ class Blend(RegressorMixin, BaseEstimator):
     def fit(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> Self:
         cost = np.ones(len(y)) if sample_weight is None else sample_weight
         cut = len(hold_out(len(y), self.validation)[0])
-        candidates = self._candidates(X.shape[1])
+        candidates = self._candidates(X.shape[1], ROUGH)
         power = 1 if self.forecast else 2
         trials = [np.full(len(y) - cut, 0.0 if self.forecast else y[:cut].mean())]
         rows = _repeated(X[:cut], y[:cut], cost[:cut])
         for candidate in tracked(list(candidates.values()), "Trying candidates", self.progress):
             trials.append(candidate.fit(*rows).predict(X[cut:]))
         weights = _vote(np.array(trials), lambda p: np.abs(p - y[cut:]) ** power @ cost[cut:])
-        chosen = [pair for pair in zip(candidates.values(), weights[1:], strict=True) if pair[1]]
-        self.trial_members_ = [(deepcopy(member), float(weight)) for member, weight in chosen]
+        shares = dict(zip(candidates, weights[1:].tolist(), strict=True))
+        chosen = [name for name in candidates if shares[name]]
+        self.trial_members_ = [(candidates[name], shares[name]) for name in chosen]
         self.trial_fallback_ = float(weights[0] * trials[0][0])
         rows = _repeated(X, y, cost)
+        members = self._candidates(X.shape[1], FULL)
         self.members_ = [
-            (member.fit(*rows), float(weight))
-            for member, weight in tracked(chosen, "Fitting the blend", self.progress)
+            (members[name].fit(*rows), shares[name])
+            for name in tracked(chosen, "Fitting the blend", self.progress)
         ]
         self.fallback_ = 0.0 if self.forecast else float(weights[0] * y.mean())
         names = ["persistence" if self.forecast else "mean", *candidates]
@@ -71,26 +85,27 @@ class Blend(RegressorMixin, BaseEstimator):
         return _blended(X, self.members_, self.fallback_)
 
     def predict_trial(self, X: Floats) -> Floats:
-        """What it predicted before it was fitted to the validation rows too."""
+        """What the rough fits predict, which have not seen the validation rows."""
         return _blended(X, self.trial_members_, self.trial_fallback_)
 
-    def _candidates(self, width: int) -> dict[str, Any]:
+    def _candidates(self, width: int, effort: Effort) -> dict[str, Any]:
         seed = self.random_state
         trees = HistGradientBoostingRegressor(
             loss="absolute_error" if self.forecast else "squared_error",
-            learning_rate=0.07,
-            max_iter=200,
+            learning_rate=effort.learning_rate,
+            max_iter=effort.trees,
             max_depth=7,
             max_features=0.3,
             min_samples_leaf=40,
             early_stopping=False,
             random_state=seed,
         )
-        found = {"trees": trees, "network": MedianNetwork(list(range(width)), seed)}
+        found = {"trees": trees, "network": MedianNetwork(list(range(width)), effort.epochs, seed)}
         if not self.forecast:
-            return found | {"mars": MARS(), "svr": TunedSVR((500.0,), (0.5,), random_state=seed)}
+            svr = TunedSVR((500.0,), (0.5,), random_state=seed, max_centres=effort.centres)
+            return found | {"mars": MARS(), "svr": svr}
         if 0 < len(self.own) < width:
-            found["own-history network"] = MedianNetwork(list(self.own), seed)
+            found["own-history network"] = MedianNetwork(list(self.own), effort.epochs, seed)
         return found
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from airsill.core.arrays import Floats, Ints
-from airsill_trainer.estimators.base import SEARCH_ROWS, hold_out, rmse, spread, thin
+from airsill_trainer.estimators.base import SEARCH_ROWS, hold_out, spread, thin
 from airsill_trainer.estimators.functions import Reals, Scaling, Sigmoids, chunks
+from airsill_trainer.metrics import rmse
 
 GOAL = 0.001
 """The mean squared error, on the standardised target, at which the bus paper stops training."""

@@ -5,17 +5,18 @@ candidate hinge then follows from sums per bin, and each candidate's score is up
 arrive, never recomputed. Scores are exact for the knots on the grid.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from airsill.core.arrays import Floats
+from airsill.core.arrays import Floats, Ints
 from airsill_trainer.estimators.functions import Hinge, Term, chunks, product
 
 KNOTS = 128
 # A column counts as new if this share of its squared norm lies outside the model.
 _NEW = 1e-9
+_CANCELLED = 0.01
 
 
 class Basis(NamedTuple):
@@ -66,26 +67,38 @@ def _knots(x: Floats, inputs: int) -> Floats:
 
 
 class _Grid:
-    """Products with max(0, x - knot) for every input and knot. Results end in [input, knot]."""
+    """Products with max(0, x - knot) for every input and knot. Results end in [input, knot].
 
-    def __init__(self, X: Floats) -> None:
-        n, p = X.shape
-        self.knots = np.array([_knots(x, p) for x in X.T])
-        self.gaps = np.diff(self.knots, append=self.knots[:, -1:])
-        bins = np.empty((n, 2, p), np.int32)
-        values = np.empty((n, 2, p))
-        for column, (x, knots) in enumerate(zip(X.T, self.knots, strict=True)):
-            # A row on a knot falls in the bin below, so that tails count rows strictly above.
-            below = np.maximum(knots.searchsorted(x) - 1, 0)
-            bins[:, 0, column] = below + column * KNOTS
-            values[:, 0, column], values[:, 1, column] = x > knots[0], x - knots[below]
-        bins[:, 1] = bins[:, 0] + p * KNOTS
-        self.powers = _scatter(values, bins, 2 * p * KNOTS)
-        self.squares = _scatter(np.square(values[:, 1]), bins[:, 0], p * KNOTS)
+    `powers` and `squares` add a vector's entries into the bins between the knots, times 1 and
+    the distance from the knot below, and times the square of that distance.
+    """
+
+    def __init__(self, knots: Floats, powers: csc_array, squares: csc_array) -> None:
+        self.knots = knots
+        self.gaps = np.diff(knots, append=knots[:, -1:])
+        self.powers = powers
+        self.squares = squares
+
+    @classmethod
+    def of(cls, X: Floats) -> Self:
+        p = X.shape[1]
+        knots = np.array([_knots(x, p) for x in X.T])
+        # A row on a knot falls in the bin below, so that tails count rows strictly above.
+        below = np.array([own.searchsorted(x) - 1 for x, own in zip(X.T, knots, strict=True)])
+        bins = np.maximum(below, 0) + KNOTS * np.arange(p)[:, None]
+        distances = X.T - knots.take(bins)
+        both = np.vstack([bins, bins + knots.size])
+        powers = _scatter(np.vstack([below >= 0, distances]), both, 2 * knots.size)
+        return cls(knots, powers, _scatter(np.square(distances), bins, knots.size))
+
+    def only(self, rows: Ints) -> Self:
+        """For vectors that are 0 in all other rows, and given without them."""
+        return type(self)(self.knots, self.powers[:, rows], self.squares[:, rows])
 
     def sums(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """For each column of `vectors`: its sum above each knot, and its product with the hinge."""
-        plain, first = (self.powers @ vectors).T.reshape(-1, 2, *self.knots.shape).swapaxes(0, 1)
+        """For each row of `vectors`: its sum above each knot, and its product with the hinge."""
+        binned = np.ascontiguousarray((self.powers @ vectors.T).T)
+        plain, first = binned.reshape(-1, 2, *self.knots.shape).swapaxes(0, 1)
         above = _tails(plain)
         return above, _tails(first + self.gaps * _following(above))
 
@@ -95,10 +108,13 @@ class _Grid:
         return _tails(second + self.gaps * (2 * _following(hinged) + self.gaps * _following(above)))
 
 
-def _scatter(values: Floats, bins: np.ndarray, size: int) -> csc_array:
-    """The matrix that adds each row's `values`, times a vector's entry, into that row's bins."""
-    starts = np.arange(0, values.size + 1, values[0].size, dtype=np.int32)
-    return csc_array((values.ravel(), bins.ravel(), starts), shape=(size, len(values)))
+def _scatter(values: Floats, bins: Ints, size: int) -> csc_array:
+    """The matrix that adds a vector's entry, times its column of `values`, into its `bins`."""
+    starts = np.arange(0, values.size + 1, len(values), dtype=np.int32)
+    entries = values.T.ravel(), bins.astype(np.int32).T.ravel(), starts
+    matrix = csc_array(entries, shape=(size, values.shape[1]))
+    matrix.eliminate_zeros()
+    return matrix
 
 
 class _Parent:
@@ -108,28 +124,33 @@ class _Parent:
     first knot (the input itself), it keeps h·h, h·l and h·y.
     """
 
-    def __init__(self, term: Term, values: Floats, y: Floats, grid: _Grid) -> None:
+    def __init__(self, term: Term, values: Floats, residual: Floats, q: Floats, grid: _Grid):
         self.term = term
         self.values = values
-        above, hinged = grid.sums(np.column_stack([values**2, values * y, values != 0]))
+        # A hinge is 0 in about half of the rows, which add nothing to any sum.
+        rows = np.flatnonzero(values)
+        values, grid = values[rows], grid.only(rows)
+        above, hinged = grid.sums(np.array([values**2, values * residual[rows], values != 0]))
         self.hh = grid.squared(values**2, above[0], hinged[0])
         self.hl = self.hh + (grid.knots - grid.knots[:, :1]) * hinged[0]
         self.hy = hinged[1]
         self.least = _NEW * self.hh
         # Friedman's equation 45. A product is given three times the margin, as in R's earth.
         end_span = int(7.32193 + np.log2(len(grid.knots))) * (3 if term else 1)
-        end_span = max(min(end_span, len(y) // 2 - 1), 1)
-        self.inner = (above[2] >= end_span) & (np.count_nonzero(values) - above[2] >= end_span)
+        end_span = max(min(end_span, len(residual) // 2 - 1), 1)
+        self.inner = (above[2] >= end_span) & (len(rows) - above[2] >= end_span)
         if term:
             # No input twice, nor one such as a rare category that would leave only a few rows.
             self.least[[hinge.column for hinge in term]] = np.inf
             self.least[above[2, :, 0] < end_span] = np.inf
+        # The residual lies outside the model already, so h·y needs no correction.
+        self.remove(grid.sums(q.take(rows, axis=1) * values)[1], np.zeros(len(q)))
 
     def remove(self, hq: Floats, qy: Floats) -> None:
         """Takes out new directions q of the model, given their products with candidates and y."""
         self.hh -= np.square(hq).sum(axis=0)
         self.hl -= (hq * hq[..., :1]).sum(axis=0)
-        self.hy -= np.tensordot(qy, hq, 1)
+        self.hy -= (hq * qy[:, None, None]).sum(axis=0)
 
     def gains(self, pair: bool) -> Floats:
         """The fall in squared error from each pair of hinges, or else from the rising one alone."""
@@ -148,10 +169,9 @@ class _Search:
     """The model so far, as an orthonormal basis q, and the parents of the next term."""
 
     def __init__(self, X: Floats, y: Floats, max_degree: int, max_terms: int) -> None:
-        self.X = X
-        self.y = y
+        self.X = np.asfortranarray(X)  # It is read a column at a time.
         self.max_degree = max_degree
-        self.grid = _Grid(X)
+        self.grid = _Grid.of(self.X)
         self.terms: list[Term] = []
         self.parents: list[_Parent] = []
         self.q = np.empty((max_terms, len(y)))
@@ -178,21 +198,27 @@ class _Search:
         start = len(self.terms)
         for term in terms:
             self._orthogonalise(term)
-        self._update(self.parents, start)
+        stop = len(self.terms)
+        if stop in (start, len(self.q)):
+            return
+        self._update(self.q[start:stop], self.qy[start:stop])
         for term in self.terms[start:]:
             if len(term) < self.max_degree:
-                self.parents.append(_Parent(term, product(term, self.X), self.y, self.grid))
-                self._update(self.parents[-1:], 0)
+                values = product(term, self.X)
+                self.parents.append(_Parent(term, values, self.residual, self.q[:stop], self.grid))
 
     def _orthogonalise(self, term: Term) -> None:
         size = len(self.terms)
         values = product(term, self.X)
         norm, inside = values @ values, np.zeros(size)
-        for _ in range(2):  # Gram-Schmidt needs a second round to stay orthogonal
+        for _ in range(2):
             overlap = self.q[:size] @ values
             values -= overlap @ self.q[:size]
             inside += overlap
-        outside = values @ values
+            outside = values @ values
+            # Gram-Schmidt needs its second round only where the first cancels nearly everything.
+            if outside > _CANCELLED * norm:
+                break
         if outside <= _NEW * norm / 2:
             return
         self.terms.append(term)
@@ -202,13 +228,12 @@ class _Search:
         self.residual -= self.qy[size] * self.q[size]
         self.rss = float(self.residual @ self.residual)
 
-    def _update(self, parents: list[_Parent], start: int) -> None:
-        """Takes the directions from `start` on out of these parents' candidates."""
-        stop = len(self.terms)
+    def _update(self, q: Floats, qy: Floats) -> None:
+        """Takes new directions of the model out of every parent's candidates."""
         # A few parents at a time share one pass over the rows, in bounded memory.
-        for group in chunks(len(parents), 8) if start < stop else ():
-            values = np.array([parent.values for parent in parents[group]])
-            vectors = np.einsum("an,bn->nab", values, self.q[start:stop], order="C")
-            _, hinged = self.grid.sums(vectors.reshape(len(self.y), -1))
-            for parent, hq in zip(parents[group], np.split(hinged, len(values)), strict=True):
-                parent.remove(hq, self.qy[start:stop])
+        for group in chunks(len(self.parents), 8):
+            parents = self.parents[group]
+            vectors = np.array([parent.values * q for parent in parents])
+            _, hinged = self.grid.sums(vectors.reshape(-1, len(self.X)))
+            for parent, hq in zip(parents, np.split(hinged, len(parents)), strict=True):
+                parent.remove(hq, qy)

@@ -9,11 +9,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from airsill.core.arrays import Floats
 from airsill_trainer.estimators.functions import Reals, chunks
 
+# Weights as [network, neuron, input], and biases as [network, neuron, 1].
 Layers = list[tuple[Reals, Reals]]
 
 NETWORKS, WIDTHS = 4, (48, 24, 1)
-BATCH, EPOCHS, STEPS = 256, 30, (300, 6000)
-RATE, DECAY = 3e-3, 0.25
+BATCH = 256
+# The fewest and the most batches that count as one pass over the rows.
+EPOCH_STEPS = (10, 200)
+RATE, DECAY = 0.01, 0.25
 # Errors within this share of the mean absolute target count as squared, which steadies descent.
 HUBER = 0.1
 
@@ -24,8 +27,9 @@ class MedianNetwork(RegressorMixin, BaseEstimator):
     scikit-learn's network has no absolute loss.
     """
 
-    def __init__(self, columns: Sequence[int], random_state: int = 0) -> None:
+    def __init__(self, columns: Sequence[int], epochs: int = 12, random_state: int = 0) -> None:
         self.columns = columns
+        self.epochs = epochs
         self.random_state = random_state
 
     def fit(self, X: Floats, y: Floats) -> Self:
@@ -35,23 +39,25 @@ class MedianNetwork(RegressorMixin, BaseEstimator):
         self.spread_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
         middle = np.median(y)
         unit = np.abs(y - middle).mean() or 1.0
-        scaled = (X - self.centre_) / self.spread_, (y - middle) / unit
-        layers = _train(*(values.astype(np.float32) for values in scaled), rng=rng)
+        Z = ((X - self.centre_) / self.spread_).astype(np.float32)
+        target = ((y - middle) / unit).astype(np.float32)
+        steps = int(self.epochs * np.clip(len(y) / BATCH, *EPOCH_STEPS))
+        layers = _train(Z, target, steps, rng)
         *hidden, (weights, bias) = ((w.astype(float), b.astype(float)) for w, b in layers)
         self.layers_ = [*hidden, (weights * unit, bias * unit + middle)]
         return self
 
     def predict(self, X: Floats) -> Floats:
         Z = (X.take(self.columns, axis=1) - self.centre_) / self.spread_
-        outputs = (_forward(self.layers_, Z[rows])[-1].mean(axis=0) for rows in chunks(len(Z)))
-        return np.concatenate(list(outputs)).ravel()
+        outputs = (_forward(self.layers_, Z[rows].T)[-1] for rows in chunks(len(Z), BATCH))
+        return np.concatenate([output.mean(axis=0).ravel() for output in outputs])
 
 
 def _forward(layers: Layers, Z: Reals) -> list[Reals]:
-    """The input and each layer's output, as [network, row, neuron]."""
+    """The input, as [column, row], and each layer's output, as [network, neuron, row]."""
     values = [Z]
     for number, (weights, bias) in enumerate(layers, 1):
-        sums = values[-1] @ weights
+        sums = weights @ values[-1]
         sums += bias
         values.append(sums if number == len(layers) else np.maximum(sums, 0, out=sums))
     return values
@@ -59,30 +65,29 @@ def _forward(layers: Layers, Z: Reals) -> list[Reals]:
 
 def _gradients(layers: Layers, Z: Reals, y: Reals) -> list[Reals]:
     *values, output = _forward(layers, Z)
-    slope = ((output - y[..., None]) / HUBER).clip(-1, 1)
+    slope = ((output - y) / HUBER).clip(-1, 1)
     gradients: list[Reals] = []
     for (weights, _), below in zip(layers[::-1], values[::-1], strict=True):
-        gradients = [below.mT @ slope, slope.sum(axis=1, keepdims=True), *gradients]
+        gradients = [slope @ below.mT, slope.sum(axis=2, keepdims=True), *gradients]
         if below is not Z:
             # With one output the two products are equal, and the plain one is quicker.
-            slope = slope * weights.mT if weights.shape[-1] == 1 else slope @ weights.mT
+            slope = weights.mT * slope if weights.shape[1] == 1 else weights.mT @ slope
             slope *= below > 0
     return gradients
 
 
-def _train(Z: Reals, y: Reals, *, rng: np.random.Generator) -> Layers:
+def _train(Z: Reals, y: Reals, steps: int, rng: np.random.Generator) -> Layers:
     layers: Layers = []
     for inputs, outputs in zip((Z.shape[1], *WIDTHS), WIDTHS, strict=False):
         # The last layer starts at zero, so an untrained network says the median.
-        start = rng.standard_normal((NETWORKS, inputs, outputs), np.float32) * (outputs > 1)
-        layers.append((start / inputs**0.5, np.zeros((NETWORKS, 1, outputs), np.float32)))
+        start = rng.standard_normal((NETWORKS, outputs, inputs), np.float32) * (outputs > 1)
+        layers.append((start / inputs**0.5, np.zeros((NETWORKS, outputs, 1), np.float32)))
     parameters = [array for layer in layers for array in layer]
     means, squares = ([np.zeros_like(array) for array in parameters] for _ in range(2))
-    steps = int(np.clip(EPOCHS * len(y) // BATCH, *STEPS))
     for step in range(1, steps + 1):
-        rows = rng.integers(len(y), size=(NETWORKS, BATCH))
+        rows = rng.integers(len(y), size=BATCH)
         rate = RATE * (1 - step / steps)
-        gradients = _gradients(layers, Z.take(rows, axis=0), y[rows])
+        gradients = _gradients(layers, Z.take(rows, axis=0).T, y[rows])
         for array, mean, square, gradient in zip(
             parameters, means, squares, gradients, strict=True
         ):

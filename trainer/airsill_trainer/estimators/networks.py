@@ -7,9 +7,10 @@ import numpy as np
 
 from airsill.core.arrays import Floats
 from airsill_trainer.estimators import descent
-from airsill_trainer.estimators.base import Regressor, rmse
+from airsill_trainer.estimators.base import Regressor
 from airsill_trainer.estimators.descent import Kept, Problem
 from airsill_trainer.estimators.functions import Reals, Scaling, Sigmoids
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, tracked
 
 

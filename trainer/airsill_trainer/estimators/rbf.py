@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from airsill.core.arrays import Floats
-from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, rmse, thin
+from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, thin
 from airsill_trainer.estimators.descent import GOAL
 from airsill_trainer.estimators.functions import Gaussians, Scaling, chunks, gaussian
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, tracked
 
 _CANDIDATES = 600

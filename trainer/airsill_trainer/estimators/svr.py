@@ -7,15 +7,17 @@ from itertools import product
 import numpy as np
 
 from airsill.core.arrays import Bools, Floats
-from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, rmse, spread, thin
+from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, spread, thin
 from airsill_trainer.estimators.functions import Gaussians, Scaling
 from airsill_trainer.estimators.mars import MARS
 from airsill_trainer.estimators.svr_solver import CENTRES, solve
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, stage, tracked
 
 CS = (500.0, 1000.0, 2000.0)
 EPSILONS = (0.05, 0.1, 0.2, 0.5)
 SIGMAS = (0.5, 1.0, 2.0, 5.0)
+SEARCH_CENTRES = 256
 PAPER_SPREAD = 44.45
 """The standard deviation of the paper's target, for which its values of C and ε were chosen."""
 
@@ -63,6 +65,7 @@ class TunedSVR(Regressor):
     validation: float = 0.2
     progress: Progress | None = None
     random_state: int | None = 0
+    max_centres: int | None = CENTRES
 
     def _select(self, X: Floats, y: Floats) -> Bools | None:
         return None
@@ -78,7 +81,7 @@ class TunedSVR(Regressor):
         scaled = [(C * unit * len(earlier) / len(train), epsilon * unit) for C, epsilon in cells]
         tuning = []
         for sigma in tracked(self.sigmas, "Tuning the SVR", self.progress):
-            models = solve(X[train], y[train], _kernel(scaling, sigma), scaled, CENTRES, rng)
+            models = solve(X[train], y[train], _kernel(scaling, sigma), scaled, SEARCH_CENTRES, rng)
             errors = _predict_all(models, X[held]) - y[held]
             for (C, epsilon), error in zip(cells, errors, strict=True):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
@@ -86,7 +89,7 @@ class TunedSVR(Regressor):
         with stage("Fitting the SVR", self.progress):
             kernel = _kernel(scaling, best["sigma"])
             cell = (best["C"] * unit, best["epsilon"] * unit)
-            [model] = solve(X, y, kernel, [cell], CENTRES, rng, prune=True)
+            [model] = solve(X, y, kernel, [cell], self.max_centres, rng, prune=True)
         return model
 
 

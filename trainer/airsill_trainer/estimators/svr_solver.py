@@ -21,6 +21,8 @@ _MOST_CENTRES = 4096
 _EXACT_ROWS = 8192
 _MAX_FEATURES = 150_000_000  # 600 MB
 _BLOCK = 128
+# Centres are picked from so many rows for each.
+_POOL = 8
 # A row whose kernel the centres explain this well adds nothing as a centre.
 _EXPLAINED = 1e-9
 # Centres suffice when their later half removes less than this share of the squared error. Test
@@ -110,7 +112,7 @@ class _LowRank:
     """
 
     def __init__(self, Z: Floats, size: int, rng: np.random.Generator) -> None:
-        pool = Z[thin(np.arange(len(Z)), _EXACT_ROWS, rng)]
+        pool = Z[thin(np.arange(len(Z)), min(_POOL * size, _EXACT_ROWS), rng)]
         self.centres, factor = _pick_centres(pool, size, rng)
         self.whiten, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
         self.features = np.empty((len(Z), len(self.centres)), np.float32)

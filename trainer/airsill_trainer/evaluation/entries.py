@@ -6,16 +6,18 @@ import numpy as np
 from msgspec import structs
 from sklearn.pipeline import Pipeline
 
-from airsill_trainer.estimators.base import rmse
 from airsill_trainer.evaluation.results import Entry
-from airsill_trainer.metrics import score
+from airsill_trainer.metrics import rmse, score
 from airsill_trainer.progress import Progress
 from airsill_trainer.training import splits
 from airsill_trainer.training.design_matrix import DesignMatrix
-from airsill_trainer.training.fit import FittedModel, fit_baselines, fit_model
+from airsill_trainer.training.fit import FittedModel, fit_baselines, fit_model, sample_rows
 from airsill_trainer.training.inputs import BACKGROUND_HOURS, label
 from airsill_trainer.training.options import Method, TrainingOptions
 from airsill_trainer.training.splits import Split
+
+# Scores on the training rows are there to show overfitting, and a sample does that.
+TRAINING_SCORE_ROWS = 50_000
 
 
 def of_model(
@@ -59,10 +61,11 @@ def _entry(
 ) -> Entry:
     """The first of `fits` is on the holdout split, and any others are on the folds."""
     (split, fitted), *folds = fits
+    seen = sample_rows(split.train, TRAINING_SCORE_ROWS, 0)
     return Entry(
         name=name,
         predicted=fitted.predict(matrix.X, split.test, how),
-        training=score(matrix.y[split.train], fitted.predict(matrix.X, split.train, how)),
+        training=score(matrix.y[seen], fitted.predict(matrix.X, seen, how)),
         fold_rmse=tuple(
             rmse(fit.predict(matrix.X, part.test, how) - matrix.y[part.test]) for part, fit in folds
         ),

@@ -170,8 +170,8 @@ def _networks(node: GraphBuilder, network: MedianNetwork, X: str) -> str:
     values = node("Gather", X, network.columns, axis=1)
     values = node("Div", node("Sub", values, network.centre_), network.spread_)
     for weights, bias in network.layers_:
-        sums = node("Add", node("MatMul", values, weights), bias)
-        values = node("Max", sums, 0.0) if weights.shape[-1] > 1 else sums
+        sums = node("Add", node("MatMul", values, weights.mT), bias.mT)
+        values = node("Max", sums, 0.0) if weights.shape[1] > 1 else sums
     return node("ReduceMean", values, axes=[0], keepdims=0)
 
 

@@ -11,12 +11,12 @@ from airsill.models.features import in_unit
 from airsill.models.manifest import Manifest
 from airsill.models.model import Model
 from airsill_trainer.datasets.recording import Recording
-from airsill_trainer.estimators.base import rmse
 from airsill_trainer.evaluation import entries, gate, replay
 from airsill_trainer.evaluation.exceedances import ExceedanceScores, score_exceedances
 from airsill_trainer.evaluation.results import Entry, Study
 from airsill_trainer.evaluation.sensitivity import sensitivity
 from airsill_trainer.export import bundle
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, prefixed
 from airsill_trainer.training import splits
 from airsill_trainer.training.design_matrix import DesignMatrix, build_matrix

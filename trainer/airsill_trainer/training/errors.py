@@ -9,6 +9,7 @@ from airsill.core.time import DAY_S
 from airsill.models import conformal
 from airsill.models.correction import Corrector, RecentError
 from airsill.models.manifest import ErrorCorrection, IntervalCalibration
+from airsill_trainer.metrics import rmse
 from airsill_trainer.training.design_matrix import DesignMatrix
 from airsill_trainer.training.fit import FittedModel, held_out_rows, predict_held_out
 from airsill_trainer.training.options import TrainingOptions
@@ -101,7 +102,7 @@ def _corrector(
     memory = max(MEMORY_S / matrix.interval_s, MIN_MEMORY)
     by_device = np.argsort(matrix.devices[rows], kind="stable")
     errors = (steps.goal(X, matrix.y[rows]) - steps.goal(X, predicted))[by_device]
-    limit = LIMIT_SD * float(np.sqrt(np.mean(errors**2)))
+    limit = LIMIT_SD * rmse(errors)
     errors = errors - errors.mean()
     errors -= lfilter([1 / memory], [1, 1 / memory - 1], errors)
     first, second = (_autocorrelation(errors, lag) for lag in (1, 2))

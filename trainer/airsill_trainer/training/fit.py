@@ -52,7 +52,8 @@ class FittedModel(Struct, frozen=True):
         """For all of `X` or some `rows`, in the file's unit. `how` is the estimator's method."""
         rows = np.arange(len(X)) if rows is None else rows
         answer = getattr(self.estimator, how)
-        parts = (X[rows[c]] for c in chunks(len(rows), 16384))
+        # Each tree reads all rows of a part, so a part should fit in the processor's cache.
+        parts = (X[rows[c]] for c in chunks(len(rows)))
         return np.concatenate(
             [self.preprocessor.output(x, answer(self.preprocessor.inputs(x))) for x in parts]
         )
