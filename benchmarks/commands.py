@@ -1,5 +1,7 @@
 """Each command at a usual size and at ten times that, on simulated inputs.
 
+`train` and `compare` have benchmarks of their own.
+
 Commands are whole processes, start-up included. The status page and the upload are timed inside a
 real agent on a simulated clock, and their peak memory is that agent's. Needs Linux, mosquitto and
 influxd: python benchmarks/commands.py [ROW...]
@@ -26,6 +28,7 @@ REQUESTS = 20
 LEVELS = {"co2": 900, "co": 3, "no2": 30, "pm25": 15, "pm10": 30}
 # A roadside box's one-minute means of 24 quantities. This many days make 40,000 rows.
 TRAINING_DAYS = 28
+COMPARED_DAYS = 2
 GOAL = "--target no2 --stamp start"
 
 
@@ -41,8 +44,9 @@ def made(name, make):
 
 
 def samples(days):
-    name = f"samples-{days}.csv"
-    return made(name, lambda: cost("-c", SIMULATE, name, str(days)))
+    folder = Path(f"samples-{days}")
+    folder.mkdir(exist_ok=True)
+    return made(f"{folder}/bus.csv", lambda: cost("-c", SIMULATE, str(folder), str(days)))
 
 
 def simulate(days):
@@ -58,19 +62,18 @@ def exposure(options, days):
     return airsill(f"exposure {samples(days)} --guidelines niosh,bus-co2 {options}")
 
 
-def train(days):
+def forecasting(days):
     """The default model, as a forecaster."""
-    return airsill(f"train {means(days)} {GOAL} --horizon 15m --out model-{days}")
+    return f"train {means(days)} {GOAL} --horizon 15m"
 
 
-def compare(days):
+def comparing(days):
     """Every model, as an estimate of the present from seven inputs."""
-    inputs = "--inputs co,so2,pm10,temperature,rh,wind_speed,hour"
-    return airsill(f"compare {means(days)} {GOAL} {inputs} --out compared-{days}")
+    return f"compare {means(days)} {GOAL} --inputs co,so2,pm10,temperature,rh,wind_speed,hour"
 
 
 def predict(days):
-    model = made(f"model-{TRAINING_DAYS}", lambda: train(TRAINING_DAYS))
+    model = made("model", lambda: airsill(f"{forecasting(TRAINING_DAYS)} --out model"))
     return airsill(f"predict {model} {means(days)} --stamp start --out predicted.csv")
 
 
@@ -151,8 +154,6 @@ ROWS = {
     "exposure": (7, "days at 1 Hz", partial(exposure, "--json")),
     "report": (7, "days at 1 Hz", partial(exposure, "--report report.html")),
     "simulate": (TRAINING_DAYS, "days of 1-minute means", simulate),
-    "train": (TRAINING_DAYS, "days (40,320 rows)", train),
-    "compare": (2, "days (2,880 rows)", compare),
     "predict": (TRAINING_DAYS, "days (40,320 rows)", predict),
     "replay": (7, "days (10,080 rows)", lambda n: publish(f"replay {means(n)} --device box")),
     "publish": (

@@ -8,7 +8,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-SPEED = ("race", "footprint", "svr", "mars", "ga", "exposure", "commands", "depot")
+SPEED = (
+    "race",
+    "footprint",
+    "svr",
+    "mars",
+    "ga",
+    "exposure",
+    "commands",
+    "depot",
+    "train",
+    "compare",
+    "scripts",
+)
 
 
 def main(*names):

@@ -41,6 +41,7 @@ _RULES = {
     **dict.fromkeys(["epsilon", "min_gain"], _NOT_NEGATIVE),
     **dict.fromkeys(["validation", "alpha"], _SHARE),
     "C": _POSITIVE,
+    "centres": _COUNT,
     "epsilons": _list(_NOT_NEGATIVE),
     "gamma": _or(_NOT_NEGATIVE, "scale", "auto"),
     "hidden_sizes": _list(_COUNT),

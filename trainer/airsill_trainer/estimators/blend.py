@@ -102,7 +102,7 @@ class Blend(RegressorMixin, BaseEstimator):
         )
         found = {"trees": trees, "network": MedianNetwork(list(range(width)), effort.epochs, seed)}
         if not self.forecast:
-            svr = TunedSVR((500.0,), (0.5,), random_state=seed, max_centres=effort.centres)
+            svr = TunedSVR((500.0,), (0.5,), random_state=seed, centres=effort.centres)
             return found | {"mars": MARS(), "svr": svr}
         if 0 < len(self.own) < width:
             found["own-history network"] = MedianNetwork(list(self.own), effort.epochs, seed)

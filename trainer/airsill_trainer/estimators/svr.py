@@ -17,7 +17,6 @@ from airsill_trainer.progress import Progress, stage, tracked
 CS = (500.0, 1000.0, 2000.0)
 EPSILONS = (0.05, 0.1, 0.2, 0.5)
 SIGMAS = (0.5, 1.0, 2.0, 5.0)
-SEARCH_CENTRES = 256
 PAPER_SPREAD = 44.45
 """The standard deviation of the paper's target, for which its values of C and ε were chosen."""
 
@@ -57,6 +56,8 @@ class TunedSVR(Regressor):
     The paper picks the cell by training error. We pick it on the last `validation` share of the
     rows, then refit on all. The target is rescaled to the spread of the paper's, so that the grid
     suits any unit. `tuning_` lists each cell's held-out RMSE, and `best_params_` is the winner.
+
+    The final fit has at most `centres`. The search only ranks the cells, and has half as many.
     """
 
     Cs: Sequence[float] = CS
@@ -65,7 +66,7 @@ class TunedSVR(Regressor):
     validation: float = 0.2
     progress: Progress | None = None
     random_state: int | None = 0
-    max_centres: int | None = CENTRES
+    centres: int = CENTRES
 
     def _select(self, X: Floats, y: Floats) -> Bools | None:
         return None
@@ -81,7 +82,8 @@ class TunedSVR(Regressor):
         scaled = [(C * unit * len(earlier) / len(train), epsilon * unit) for C, epsilon in cells]
         tuning = []
         for sigma in tracked(self.sigmas, "Tuning the SVR", self.progress):
-            models = solve(X[train], y[train], _kernel(scaling, sigma), scaled, SEARCH_CENTRES, rng)
+            kernel = _kernel(scaling, sigma)
+            models = solve(X[train], y[train], kernel, scaled, max(self.centres // 2, 1), rng)
             errors = _predict_all(models, X[held]) - y[held]
             for (C, epsilon), error in zip(cells, errors, strict=True):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
@@ -89,7 +91,7 @@ class TunedSVR(Regressor):
         with stage("Fitting the SVR", self.progress):
             kernel = _kernel(scaling, best["sigma"])
             cell = (best["C"] * unit, best["epsilon"] * unit)
-            [model] = solve(X, y, kernel, [cell], self.max_centres, rng, prune=True)
+            [model] = solve(X, y, kernel, [cell], self.centres, rng, prune=True)
         return model
 
 
