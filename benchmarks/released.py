@@ -37,7 +37,7 @@ def race(jobs):
     """`jobs` gives each row's name and arguments, and may make inputs in the current folder."""
     # Idle threads spin, which would count as work.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    os.environ["AIRSILL_DATA"] = os.path.abspath(os.environ["AIRSILL_DATA"])
+    os.environ["AIRSILL_DATA"] = str(Path(os.environ["AIRSILL_DATA"]).resolve())
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     print("| Whole processes | CPU s | 0.2.0 | × | Peak MB | 0.2.0 |")
     print("|---|--:|--:|--:|--:|--:|")

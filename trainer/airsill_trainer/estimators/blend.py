@@ -25,8 +25,8 @@ class Effort(NamedTuple):
     centres: int
 
 
-ROUGH = Effort(trees=50, learning_rate=0.2, epochs=6, centres=256)
-FULL = Effort(trees=200, learning_rate=0.07, epochs=12, centres=512)
+ROUGH = Effort(trees=70, learning_rate=0.15, epochs=4, centres=256)
+FULL = Effort(trees=200, learning_rate=0.07, epochs=18, centres=512)
 
 
 class Blend(RegressorMixin, BaseEstimator):

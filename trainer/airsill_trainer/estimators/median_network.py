@@ -27,7 +27,7 @@ class MedianNetwork(RegressorMixin, BaseEstimator):
     scikit-learn's network has no absolute loss.
     """
 
-    def __init__(self, columns: Sequence[int], epochs: int = 12, random_state: int = 0) -> None:
+    def __init__(self, columns: Sequence[int], epochs: int = 18, random_state: int = 0) -> None:
         self.columns = columns
         self.epochs = epochs
         self.random_state = random_state

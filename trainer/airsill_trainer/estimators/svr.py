@@ -56,8 +56,7 @@ class TunedSVR(Regressor):
     The paper picks the cell by training error. We pick it on the last `validation` share of the
     rows, then refit on all. The target is rescaled to the spread of the paper's, so that the grid
     suits any unit. `tuning_` lists each cell's held-out RMSE, and `best_params_` is the winner.
-
-    The final fit has at most `centres`. The search only ranks the cells, and has half as many.
+    No fit has more than `centres`.
     """
 
     Cs: Sequence[float] = CS
@@ -83,7 +82,7 @@ class TunedSVR(Regressor):
         tuning = []
         for sigma in tracked(self.sigmas, "Tuning the SVR", self.progress):
             kernel = _kernel(scaling, sigma)
-            models = solve(X[train], y[train], kernel, scaled, max(self.centres // 2, 1), rng)
+            models = solve(X[train], y[train], kernel, scaled, self.centres, rng)
             errors = _predict_all(models, X[held]) - y[held]
             for (C, epsilon), error in zip(cells, errors, strict=True):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
