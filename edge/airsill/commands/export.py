@@ -9,7 +9,7 @@ import click
 from airsill.core.time import parse_duration
 from airsill.errors import InputError
 
-KINDS = ("air", "alerts", "predictions", "messages", "refused")
+KINDS = ("air", "alerts", "actions", "predictions", "messages", "refused")
 
 
 @click.command()
@@ -31,7 +31,8 @@ def export(
 ) -> None:
     """Write what the agent has stored as CSV, for openair, pandas or a spreadsheet."""
     from airsill.config import load
-    from airsill.storage import csv_export, queries, schema
+    from airsill.exposure.groups import group_of
+    from airsill.storage import csv_export, queries, requests, schema
 
     settings = load(config)
     if device and what in ("messages", "refused"):
@@ -47,23 +48,30 @@ def export(
         raise InputError(f"--out {out} is one of the agent's own files. Name another.")
     if interval and what != "air":
         raise InputError(f"--interval averages air, not {what}.")
-    interval_s = parse_duration(interval) if interval else settings.interval_s
-    if not interval_s or interval_s % settings.interval_s or 86400 % interval_s:
-        raise InputError(
-            f"--interval {interval} must divide a day, and be a multiple of the agent's "
-            f"{settings.interval_s:g} s."
-        )
+    groups = settings.groups()
+    asked_s = parse_duration(interval) if interval else None
+    for own_s in {group.interval_s for group in ([group_of(groups, device)] if device else groups)}:
+        if asked_s is not None and (not asked_s or asked_s % own_s or 86400 % asked_s):
+            raise InputError(
+                f"--interval {interval} must divide a day, and be a multiple of the agent's "
+                f"{own_s:g} s."
+            )
+
+    def interval_s(name: str) -> float:
+        return asked_s or group_of(groups, name).interval_s
+
     wanted = csv_export.Selection(
         device, _time(since, -math.inf), _time(until, math.inf), interval_s
     )
     if wanted.since >= wanted.until:
         raise InputError(f"--since {since} is not before --until {until}.")
+    asked = requests.pending_actions(settings.state_dir)
     with schema.reading(settings.state_dir) as db:
         if device and device not in (known := queries.devices(db)):
             some = ", ".join(known[:10]) or "none yet"
             raise InputError(f'Nothing is stored of the device "{device}". Devices: {some}.')
         with click.open_file(out, "w", encoding="utf-8") as file:
-            csv_export.write(db, what, wanted, file)
+            csv_export.write(db, what, wanted, file, asked)
 
 
 def _time(text: str | None, default: float) -> float:
