@@ -233,7 +233,7 @@ def calibrate(
     >>> found = calibrate("box.csv", quantity="pm25", reference="station.csv", out="box.toml")
     >>> found["before"]["pairs"]["rmse"], found["after"]["pairs"]["rmse"]
     """
-    # SciPy takes a second to import.
+    # Only a calibration needs these, so they load on use.
     from airsill_trainer.calibration.colocation import Request
     from airsill_trainer.models.calibrate import calibrate_sources
     from airsill_trainer.reports import calibration_words

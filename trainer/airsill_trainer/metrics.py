@@ -96,7 +96,14 @@ def correlation(a: Floats, b: Floats) -> float:
 
 def rank_correlation(a: Floats, b: Floats) -> float:
     """Spearman's ρ."""
-    return correlation(_ranks(a), _ranks(b))
+    return correlation(ranks(a), ranks(b))
+
+
+def ranks(values: Floats) -> Floats:
+    """From 1. Tied values share their mean rank, and a gap stays NaN."""
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    shared = counts.cumsum() - (counts - 1) / 2
+    return np.where(np.isnan(values), np.nan, shared[group])
 
 
 def robust_highest(values: Floats) -> float:
@@ -129,12 +136,6 @@ def _extremes(o: Floats, p: Floats) -> Scores:
         "rhc_ratio": np.divide(robust_highest(p), robust_highest(o)),
         "peak_percent": 100 * (at_peak - o.max()) / o.max(),
     }
-
-
-def _ranks(values: Floats) -> Floats:
-    """Tied values share their mean rank."""
-    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray(counts.cumsum() - (counts - 1) / 2)[group]
 
 
 def _centred(values: Floats) -> Floats:

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
-from scipy.signal import correlate
-from scipy.stats import rankdata
 
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import SATURATED, STUCK
@@ -15,7 +13,7 @@ from airsill.core.time import HOUR_S, format_duration, iso
 from airsill.errors import InputError
 from airsill.intervals.averaging import to_intervals
 from airsill_trainer.datasets.recording import usual_step
-from airsill_trainer.metrics import correlation
+from airsill_trainer.metrics import correlation, ranks
 
 LEAST_COVERAGE = 0.75
 # The longest of these that gives enough pairs is used.
@@ -123,8 +121,7 @@ def _clock_offset(
     if len(starts) <= most:
         return 0.0
     # In ranks, or one peak could decide it.
-    both = (means(one, [name], starts, step_s)[name] for one in (sensor, reference))
-    x, y = (rankdata(values, nan_policy="omit") for values in both)
+    x, y = (ranks(means(one, [name], starts, step_s)[name]) for one in (sensor, reference))
     by_lag = np.nan_to_num(_lagged_correlations(x, y, most))
     ahead_s = (int(by_lag.argmax()) - most) * step_s
     if not ahead_s:
@@ -147,12 +144,11 @@ def _lagged_correlations(x: Floats, y: Floats, most: int) -> Floats:
     """Of x[i + lag] with y[i], for each lag from -most to most. NaN where few pairs are left."""
 
     def sums(a: Floats, b: Floats) -> Floats:
-        middle = len(a) - 1
-        return np.asarray(correlate(a, b, method="fft")[middle - most : middle + most + 1])
+        return np.correlate(np.pad(a, most), b)
 
     has_x, has_y = 1.0 * ~np.isnan(x), 1.0 * ~np.isnan(y)
     x, y = np.nan_to_num(x), np.nan_to_num(y)
-    count = sums(has_x, has_y).round()
+    count = sums(has_x, has_y)
     count[count < max(0.8 * count[most], count.max() / 2, FEWEST_PAIRS)] = np.nan
     sum_x, sum_y = sums(x, has_y), sums(has_x, y)
     spreads = (sums(x**2, has_y) - sum_x**2 / count) * (sums(has_x, y**2) - sum_y**2 / count)
