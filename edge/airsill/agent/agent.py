@@ -15,6 +15,7 @@ from airsill.agent.bundles import Bundles
 from airsill.agent.calibrations import CalibrationFolder
 from airsill.agent.checkpoint import Checkpointer
 from airsill.agent.clock import System
+from airsill.agent.revision import Revision
 from airsill.agent.schedule import FLOOD, STEADY, TICK_S, Schedule
 from airsill.agent.status import AgentStatus, LinkStatus, in_order
 from airsill.config import Settings
@@ -85,6 +86,7 @@ class Agent:
         self._limits = settings.limits()
         self._groups = settings.groups()
         self._duties = settings.duties()
+        self._revision = Revision(settings)
         self._outputs = outputs_of(settings)
         self._standings = influx_states.StandingPoints()
         self._alert_states = influx_states.AlertStatePoints()
@@ -333,7 +335,16 @@ class Agent:
             systemd.notify("WATCHDOG=1")
             self._bundles.refresh()
             self._calibrations.refresh()
+            self._follow_rollout()
             self._reopen_if_possible()
+
+    def _follow_rollout(self) -> None:
+        self._revision.refresh()
+        if self._revision.superseded:
+            log.info("Stopping, to be started again on another revision.")
+            self.stop()
+        elif self._revision.status != self.status.rollout:
+            self._checkpoint()
 
     def _do_upkeep(self) -> None:
         """Do what people have asked for, and what follows from it later."""
@@ -400,6 +411,7 @@ class Agent:
             models=tuple(slot.status() for slot in self._bundles.slots),
             devices=self._checkpointer.devices(),
             refusals=self._checkpointer.refusals.latest,
+            rollout=self._revision.status,
             actions=self._checkpointer.upkeep.latest,
         )
         return status if status.broker.ok else status.outdated()
