@@ -117,10 +117,9 @@ def compute(
     """
     local = _local(times, zone)
     levels = {name: level(name, values) for name, values in columns.items()}
-    theirs = next((feature.name for feature in features if feature.neighbour), "")
-    nearby = _neighbour_levels(theirs, neighbours) if theirs else {}
-    # Filled a column at a time, which is quicker where a column's values lie together.
-    table = np.empty((len(times), len(features)), order="F")
+    target = next((feature.name for feature in features if feature.neighbour), "")
+    nearby = _neighbour_levels(target, neighbours) if target else {}
+    table = np.empty((len(times), len(features)))
     for index, feature in enumerate(features):
         if feature.neighbour:
             table[:, index] = _nearby(feature, nearby, levels[feature.name])
@@ -134,7 +133,7 @@ def compute(
         else:
             table[:, index] = _trend(feature, levels[feature.name])
     # Means reached by way of a finer grid differ in their last bits, which a tree could split on.
-    return np.ascontiguousarray(np.round(table, 9, out=table))
+    return np.round(table, 9, out=table)
 
 
 def in_unit(stored: Floats, unit: Unit) -> Floats:

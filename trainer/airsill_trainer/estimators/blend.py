@@ -19,6 +19,8 @@ MIN_GAIN = 0.01
 
 
 class Effort(NamedTuple):
+    """Of boosting, of the networks, and of the SVR."""
+
     trees: int
     learning_rate: float
     epochs: int
