@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from airsill.agent.onnx import open_graph
+from airsill.core.arrays import Floats
 from airsill.models.features import in_unit
 from airsill.models.manifest import Manifest
 from airsill.models.model import Model
@@ -73,7 +74,7 @@ def prepare(
 def train(task: Task, method: Method, progress: Progress) -> Trained:
     matrix, split = task.matrix, task.split
     fitted, (entry, *others) = entries.of_model(method, matrix, split, task.options, progress)
-    tested = _tested(task, method, fitted, progress)
+    tested = _tested(task, method, fitted, entry.predicted, progress)
     progress("Exporting to ONNX", 0)
     about, graph = bundle.package(
         method.name, fitted, tested.errors, tested.exceedance, matrix, split.train
@@ -91,17 +92,20 @@ def compare(task: Task, methods: Sequence[Method], progress: Progress) -> Study:
         named = partial(prefixed, progress, method.name)
         fitted, found = entries.of_model(method, matrix, task.split, task.options, named)
         models += found
-        error = rmse(found[0].predicted - matrix.y[task.split.test])
-        candidates.append((error, structs.replace(task, matrix=matrix), method, fitted))
-    _, own_task, best, fitted = min(candidates, key=lambda candidate: candidate[0])
-    return _study(task, models, _tested(own_task, best, fitted, progress), progress)
+        own_task = structs.replace(task, matrix=matrix)
+        candidates.append((own_task, method, fitted, found[0].predicted))
+    observed = task.matrix.y[task.split.test]
+    own_task, best, fitted, predicted = min(candidates, key=lambda one: rmse(one[-1] - observed))
+    return _study(task, models, _tested(own_task, best, fitted, predicted, progress), progress)
 
 
-def _tested(task: Task, method: Method, fitted: FittedModel, progress: Progress) -> _Tested:
+def _tested(
+    task: Task, method: Method, fitted: FittedModel, predicted: Floats, progress: Progress
+) -> _Tested:
+    """`predicted` is for the test rows."""
     matrix, split, options = task.matrix, task.split, task.options
     progress("Learning its errors on held-out rows", 0)
     errors = fit_errors(fitted, matrix, split, options)
-    predicted = fitted.predict(matrix.X, split.test)
     exceedance = warnings = None
     if task.level is not None:
         progress("Fitting the probability", 0)
@@ -133,7 +137,8 @@ def _on_later_data(task: Task, method: Method, progress: Progress) -> gate.Decis
     level = None if options.above is None else level_to_warn_of(task.matrix, split, options)[0]
     fitted = fit_model(method, task.matrix, split, options, progress)
     by_time = structs.replace(task, options=options, split=split, level=level)
-    return _tested(by_time, method, fitted, progress).decision
+    predicted = fitted.predict(task.matrix.X, split.test)
+    return _tested(by_time, method, fitted, predicted, progress).decision
 
 
 def _study(task: Task, models: Sequence[Entry], tested: _Tested, progress: Progress) -> Study:
