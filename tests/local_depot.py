@@ -107,12 +107,20 @@ class Database(Influx):
 
     def query(self, text, database="airsill", login=None):
         """The rows of all series, as lists."""
+        return [row for one in self._series(text, database, login) for row in one.get("values", [])]
+
+    def rows(self, text, login):
+        """The same, by column."""
+        found = self._series(text, "airsill", login)
+        return [dict(zip(s["columns"], row, strict=True)) for s in found for row in s["values"]]
+
+    def _series(self, text, database, login):
         form = urllib.parse.urlencode({"db": database, "q": text, "epoch": "ms"})
         status, answer = self.send("POST", f"/query?{form}", login or self.admin)
         assert status == 200, answer
         [result] = json.loads(answer)["results"]
         assert "error" not in result, answer
-        return [row for series in result.get("series", []) for row in series.get("values", [])]
+        return result.get("series", [])
 
 
 class Service(Process):

@@ -89,6 +89,7 @@ services:
     environment:
       MQTT_PASSWORD: ${MQTT_PASSWORD:?run ./setup.sh first}
       MQTT_AGENT_PASSWORD: &agent-password ${MQTT_AGENT_PASSWORD:?run ./setup.sh or ./upgrade.sh first}
+      MQTT_CONTROLLER_PASSWORD: ${MQTT_CONTROLLER_PASSWORD:-}
     command:
       - sh
       - -ec
@@ -96,6 +97,9 @@ services:
         umask 077
         echo "airsill:$$MQTT_PASSWORD" > /mosquitto/data/passwords
         echo "agent:$$MQTT_AGENT_PASSWORD" >> /mosquitto/data/passwords
+        if [ -n "$$MQTT_CONTROLLER_PASSWORD" ]; then
+          echo "controller:$$MQTT_CONTROLLER_PASSWORD" >> /mosquitto/data/passwords
+        fi
         mosquitto_passwd -U /mosquitto/data/passwords
         exec mosquitto -c /mosquitto/config/mosquitto.conf
     volumes:
@@ -115,6 +119,26 @@ services:
       - agent:/var/lib/airsill
       - ./airsill.toml:/etc/airsill/airsill.toml:ro
 
+  # Each night it writes the fleet report, and gives Grafana the findings and hot spots.
+  fleet:
+    <<: *airsill
+    depends_on: [influxdb]
+    build: { context: ../.., dockerfile: deploy/Dockerfile, args: { EXTRAS: train } }
+    init: true
+    entrypoint: [sh, /etc/airsill/nightly.sh]
+    environment:
+      TZ: ${TIMEZONE:-UTC}
+      # The drivers' air waits in a temporary file, and /tmp is in memory.
+      TMPDIR: /var/lib/airsill
+      FLEET_DAYS: ${FLEET_DAYS:-30}
+      INFLUX_PASSWORD: ${INFLUX_READ_PASSWORD:?run ./setup.sh first}
+      AIRSILL_INFLUX_PASSWORD: *upload-password
+    volumes:
+      - fleet:/var/lib/airsill
+      - ./nightly.sh:/etc/airsill/nightly.sh:ro
+      - ./airsill.toml:/etc/airsill/airsill.toml:ro
+      - ./private/fleet:/inputs:ro
+
   buses:
     <<: *airsill
     profiles: [simulated]
@@ -126,6 +150,7 @@ services:
 
 volumes:
   agent:
+  fleet:
   grafana:
   influxdb:
   mosquitto:

@@ -11,6 +11,7 @@ from msgspec import structs
 from airsill.alerts import drift, early_warning
 from airsill.alerts.episode import Episode, cut_short
 from airsill.alerts.incidents import in_order
+from airsill.cabin.demand import NO_READING, Demand
 from airsill.core.arrays import Floats
 from airsill.core.intervals import Intervals, gaps
 from airsill.core.readings import Block, Reading
@@ -20,9 +21,10 @@ from airsill.engine.backlog import Backlog, BacklogState
 from airsill.engine.calibrating import calibrated, calibrators_of, notice_rules
 from airsill.engine.capacity import ESTABLISHED_BY, IDLE_S, Claim, Gate
 from airsill.engine.dating import Dating, DeviceCalls
+from airsill.engine.demanding import Demanding
 from airsill.engine.monitor import Arrivals, Monitor, MonitorState, Step, StoredIntervals
 from airsill.engine.queue import ReadingQueue, to_block
-from airsill.engine.records import CheckedReadings, HistoryPiece, Records
+from airsill.engine.records import CheckedReadings, DemandChange, HistoryPiece, Records
 from airsill.engine.snapshot import SavedQueue, Snapshot
 from airsill.engine.status import DeviceStatus, Present, device_status, present
 from airsill.engine.watermark import Watermark
@@ -33,7 +35,7 @@ from airsill.intervals.buffer import is_held
 from airsill.models.prediction import Prediction
 from airsill.models.runner import AnyHistory, ModelRunner, ModelSlot, history_needed_s
 from airsill.models.tracking import RunningErrors
-from airsill.quality.timestamps import NEAR_S, REVISABLE_S
+from airsill.quality.timestamps import NEAR_S, REVISABLE_S, UNSET_BEFORE
 
 # Each interval can make dozens of records, and all those of a step are in memory together.
 ROWS_AT_ONCE = 360
@@ -78,6 +80,7 @@ class Device:
         monitor.restore(history)
         self._monitor = monitor
         self._backlog = Backlog(monitor, self._stored, snapshot.backlog.load())
+        self._demanding = Demanding.of(monitor)
         self._changed = True
         self._far_from_limits = False
         self._last_stats: WindowStats | None = None
@@ -171,6 +174,13 @@ class Device:
         self._put(reading, stamp, max(end, self._queue.clock.received), retained=False)
         return True
 
+    def label(self, reading: Reading, received: float) -> None:
+        """Take a route or a driver that came without numbers. It moves no device's time."""
+        now, stamp = self._queue.clock.expected(received), reading.time
+        is_believed = stamp is not None and UNSET_BEFORE < stamp < now + NEAR_S
+        self._queue.label(reading.text or {}, stamp if stamp and is_believed else now)
+        self._changed = True
+
     def share(self, reading: Reading, time: float, records: Records) -> None:
         """Queue a reading of a source that all devices share. It moves no device's time."""
         reading = self.admit(reading, records)
@@ -193,6 +203,10 @@ class Device:
     def close(self, max_intervals: float, records: Records) -> int:
         """Close what is due, stopping soon after `max_intervals`. Returns how many it closed."""
         closed = self._close(max_intervals, records)
+        if self._demanding:
+            lateness_s, received = self._allowed_lateness_s(), self._queue.clock.received
+            if demand := self._demanding.follow(lateness_s, received):
+                records.demands.append(DemandChange(self._name, demand))
         self._monitor.history.pack()
         return closed
 
@@ -257,10 +271,15 @@ class Device:
     def history(self, start: float, end: float, names: Sequence[str]) -> Intervals:
         return self._monitor.history.copy(start, end, names)
 
+    def demand(self, now: float) -> Demand | None:
+        if not self._demanding:
+            return None
+        if self._is_deaf(now):
+            return NO_READING
+        return self._demanding.current(self._queue.clock.received)
+
     def status(self, now: float) -> DeviceStatus:
-        clock, monitor = self._queue.clock, self._monitor
-        deaf = now - clock.received - self._watermark.listened_s > DEAF_S
-        deaf |= self._retained and clock.received - clock.latest > DEAF_S
+        monitor, deaf = self._monitor, self._is_deaf(now)
         lateness_s = self._allowed_lateness_s()
         # A display asks more often than intervals close, so their figures are worked out once.
         basis = monitor.state.closed, lateness_s, monitor.passive, deaf
@@ -270,7 +289,13 @@ class Device:
         predictions = () if deaf else tuple(self._models.latest)
         time = np.array([self._watermark.time(self._queue)])
         off_duty = not deaf and math.isfinite(time[0]) and bool(monitor.off_duty(time)[0])
-        return device_status(monitor, self._queue, self._present[1], predictions, off_duty)
+        demand = self.demand(now)
+        return device_status(monitor, self._queue, self._present[1], predictions, off_duty, demand)
+
+    def _is_deaf(self, now: float) -> bool:
+        clock = self._queue.clock
+        unheard = now - clock.received - self._watermark.listened_s > DEAF_S
+        return unheard or (self._retained and clock.received - clock.latest > DEAF_S)
 
     def _put(self, reading: Reading, time: float, received: float, retained: bool) -> None:
         self._queue.put(reading, time, received)
@@ -298,7 +323,8 @@ class Device:
         self._watermark.hurry()
         if len(past):
             vacated = gaps(past.start, past.interval_s, len(past), past.names)
-            records.history.extend(HistoryPiece(self._name, piece) for piece in (vacated, moved))
+            records.history.append(HistoryPiece(self._name, vacated))
+            records.history.append(HistoryPiece(self._name, moved, self._queue.labels_of(moved)))
         return self._queue
 
     def _ceilings_passed(self, reading: Reading) -> list[Limit]:

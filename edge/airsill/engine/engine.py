@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from airsill.alerts.episode import Episode
+from airsill.cabin.demand import Demand, DemandSetting
 from airsill.cabin.service import Declared
 from airsill.cabin.ventilation import Cabin
 from airsill.core.intervals import Intervals, gaps
@@ -78,6 +79,7 @@ class Engine:
     brief_scala : lower each TWA's limit for a shift of over 8 hours.
     roster : per device, the start and end of each of its duties, in epoch seconds.
     cabin : a bus's volume and load, for ventilation advice.
+    demand : a bus's ventilation demand: "live", "off", or "simulated" to answer old readings too.
     calibrations : a calibration file, or a folder of them.
     models : trained models to run.
     archive : gives back the `history` of earlier records. A backlog is judged among them.
@@ -103,6 +105,7 @@ class Engine:
         brief_scala: bool = False,
         roster: Mapping[str, tuple[Span, ...]] | None = None,
         cabin: Cabin | None = None,
+        demand: DemandSetting = "live",
         calibrations: str | Path | Calibrations | None = None,
         models: Sequence[ModelSlot] = (),
         archive: Archive = no_archive,
@@ -119,6 +122,7 @@ class Engine:
                 parks=is_bus,
                 lookback_s=max(DAY_S, history_needed_s(models)),
                 cabin=(cabin or Cabin()) if is_bus else None,
+                demand=demand,
                 calibrations=calibrations_in_use,
             )
 
@@ -179,6 +183,8 @@ class Engine:
         if received is None:
             return self._add_as_stamped(reading)
         arrival = epoch_seconds(received)
+        if not reading.values and reading.text:
+            return self._label(reading, arrival)
         was_kept = retained or queued
         if was_kept and self._is_left_over(reading, retained):
             raise PayloadError("its device was forgotten, and it had been kept by the broker")
@@ -235,6 +241,11 @@ class Engine:
     def status(self) -> list[DeviceStatus]:
         """Each device as of the last tick. Asking changes nothing."""
         return self._each(lambda device: device.status(self._now))
+
+    def demand(self, device: str) -> Demand | None:
+        """What the device's status has as its ventilation demand."""
+        found = self._devices.get(device)
+        return found.demand(self._now) if found else None
 
     def history(self, device: str, start: float, end: float, names: Sequence[str]) -> Intervals:
         """A copy of a device's intervals, from the last day or more. Safe on any thread."""
@@ -333,6 +344,8 @@ class Engine:
     def _add_as_stamped(self, reading: Reading) -> bool:
         if reading.time is None:
             raise PayloadError("it has no time. Give the reading one, or give `received`")
+        if not reading.values and reading.text:
+            return self._label(reading, reading.time)
         if reading.spec.shared:
             return self._share(reading, reading.time)
         device = self._device(reading, reading.time)
@@ -343,6 +356,12 @@ class Engine:
         is_new = device.add_as_stamped(reading, reading.time, self._records)
         self._urgent |= device.urgent
         return is_new
+
+    def _label(self, reading: Reading, received: float) -> bool:
+        if reading.spec.shared:
+            raise PayloadError("a source that all devices share can give no route or driver")
+        self._device(reading, received).label(reading, received)
+        return True
 
     def _share(self, reading: Reading, received: float) -> bool:
         reading = structs.replace(reading, sensor=f"{reading.device}/{reading.sensor}")

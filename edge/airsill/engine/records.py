@@ -5,8 +5,10 @@ from collections import Counter
 from msgspec import Struct, field
 
 from airsill.alerts.episode import Episode
+from airsill.cabin.demand import Demand
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import Changes, Labels
 from airsill.core.readings import Block
 from airsill.exposure.aqi import Aqi
 from airsill.exposure.means import WindowMeans
@@ -25,13 +27,15 @@ class Air(Struct, frozen=True):
     """Intervals that have closed or been revised.
 
     In those marked `kept`, the device's own sensors sent something, its service changed, or a
-    mean was withdrawn. `adjustments` say in words what was done to the readings.
+    mean was withdrawn. `adjustments` say in words what was done to the readings. `routes` is None
+    for a device that has never given one.
     """
 
     device: str
     intervals: Intervals
     kept: Bools
     adjustments: tuple[str, ...]
+    routes: Changes | None = None
 
 
 class Exposure(Struct, frozen=True):
@@ -54,16 +58,27 @@ class VentilationEstimates(Struct, frozen=True):
     figures: dict[str, Floats]
 
 
+class DemandChange(Struct, frozen=True):
+    """What a cabin's ventilation is asked to do from now on."""
+
+    device: str
+    demand: Demand
+
+
 class HourlyAqi(Struct, frozen=True):
     device: str
     index: Aqi
 
 
 class HistoryPiece(Struct, frozen=True):
-    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one."""
+    """Intervals to hand back to `Engine.restore`. A later piece replaces an earlier one.
+
+    `labels` may hold a driver's name, so they are for the store alone.
+    """
 
     device: str
     intervals: Intervals
+    labels: Labels = {}
 
 
 class Refused(Struct, frozen=True):
@@ -87,6 +102,7 @@ class Records(Struct):
     air: list[Air] = []
     exposure: list[Exposure] = []
     ventilation: list[VentilationEstimates] = []
+    demands: list[DemandChange] = []
     aqi: list[HourlyAqi] = []
     history: list[HistoryPiece] = []
     refused: list[Refused] = []

@@ -15,6 +15,7 @@ from paho.mqtt.properties import Properties
 
 from airsill.config import Mqtt
 from airsill.core.readings import Message
+from airsill.errors import without_number
 from airsill.ingest.payloads import MAX_PAYLOAD_BYTES
 from airsill.mqtt.client import KEEPALIVE_S, PACE_ASK, PATIENCE_S, prepare
 from airsill.mqtt.outgoing import USUAL_RECEIVE_MAXIMUM, Outgoing, Publication
@@ -75,8 +76,10 @@ class Subscriber:
         self._too_large = self._refusal = ""
         self._client = self._new_client()
         self._outgoing = Outgoing()
-        # What a read has brought, each with whether it is of unknown age.
-        self._arrived: list[tuple[MQTTMessage, bool]] = []
+        # What the read at a time has brought, and which of it may have been sent before.
+        self._read_at = 0.0
+        self._arrived: list[Message] = []
+        self._resent: list[int] = []
         self._arrived_bytes = 0
         self._backlog = 0
         self._backlog_is_old = False
@@ -114,17 +117,16 @@ class Subscriber:
             if time.monotonic() >= self._retry_at:
                 self._connect()
             return [], []
+        self._read_at = now
         try:
             self._exchange()
         except OSError as error:
             self._drop(error)
-        arrived, self._arrived, self._arrived_bytes = self._arrived, [], 0
+        arrived, resent = self._arrived, self._resent
+        self._arrived, self._resent, self._arrived_bytes = [], [], 0
         if arrived:
             self._heard = time.monotonic()
-        if self.connected:
-            self.unacknowledged += [message.mid for message, _ in arrived if message.qos]
-        messages = [_message(message, now, is_old) for message, is_old in arrived]
-        return messages, [index for index, (message, _) in enumerate(arrived) if message.dup]
+        return arrived, resent
 
     def acknowledge(self, *, on_disk: bool = True) -> None:
         """Let the broker forget everything received so far, but only once it is `on_disk`."""
@@ -145,20 +147,31 @@ class Subscriber:
         self._backlog_is_old |= now - self._heard > MAX_AWAY_S
         self.draining, self._barrier_due, self._drain_began = True, self.connected, now
 
-    def publish(self, topic: str, payload: bytes, *, qos: int, retain: bool = True) -> bool:
-        """False, and nothing is kept, if the broker is away or not keeping up."""
+    def publish(
+        self, topic: str, payload: bytes, *, qos: int, retain: bool = True, expires_s: int = 0
+    ) -> bool:
+        """False, and nothing is kept, if the broker is away or not keeping up.
+
+        An MQTT 5 broker drops a message of QoS 0 after `expires_s`, if that is given.
+        """
         if not self.connected:
             return False
         retain &= self._retain_available
         # A fixed header, a topic's length, a packet id and properties take no more than this.
-        if len(topic.encode()) + len(payload) + 10 > self._max_packet_bytes:
+        if len(topic.encode()) + len(payload) + 15 > self._max_packet_bytes:
             self._too_large = f"The broker takes no message as large as that on {topic}."
             return True
         if qos:
             return self._outgoing.add(Publication(topic, payload, retain))
         if self._outgoing.is_all_refused:
             return False
-        return not (self._client.want_write() or self._client.publish(topic, payload, 0, retain).rc)
+        if self._client.want_write():
+            return False
+        properties: Any = None
+        if expires_s and self._mqtt5:
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.MessageExpiryInterval = expires_s
+        return not self._client.publish(topic, payload, 0, retain, properties).rc
 
     def close(self) -> None:
         """Hang up, reading on for a moment: a reset could make the broker drop our last words."""
@@ -261,7 +274,7 @@ class Subscriber:
             lasted = reached and now > self._attempted + KEEPALIVE_S
             self._delay_s = min(0.25 if lasted else 2 * self._delay_s + 0.25, 5.0)
             self._retry_at += self._delay_s
-            why = f"the broker says {self._refusal}" if self._refusal else error
+            why = f"the broker says {self._refusal}" if self._refusal else without_number(error)
             self._complain(f"No connection to {self._broker.url}: {why}. Trying again.")
             self._refusal = ""
 
@@ -306,7 +319,12 @@ class Subscriber:
         self._backlog_is_old &= self.draining
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._arrived.append((message, self._backlog_is_old))
+        """paho's own message takes kilobytes, so it is not kept."""
+        if message.dup:
+            self._resent.append(len(self._arrived))
+        if message.qos:
+            self.unacknowledged.append(message.mid)
+        self._arrived.append(_message(message, self._read_at, self._backlog_is_old))
         self._arrived_bytes += len(message.payload)
         self._backlog += 1
 

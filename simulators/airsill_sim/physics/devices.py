@@ -30,8 +30,9 @@ class Run(Struct, frozen=True):
     """A stretch of one device's time: a block per sensor, and the truth at each of `times`.
 
     `truth` has every measured name, free of noise and lag. For a bus it also has `air_changes`
-    (per hour) and `outdoor_co2`, which hold until the next time. The truth goes on through the
-    night, but there are readings only while the device is `powered`.
+    (per hour), the fan's share of them as `fan_air_changes`, and `outdoor_co2`, which hold until
+    the next time. The truth goes on through the night, but there are readings only while the
+    device is `powered`.
     """
 
     blocks: tuple[Block, ...]
@@ -93,6 +94,8 @@ def bus(
     crowds: Spells = (),
     leaks: Spells = (),
     smokes: Spells = (),
+    filters: Spells = (),
+    dampers: Spells = (),
     duty: Sequence[Shift] = (),
     ignition: bool = False,
     twins: bool = False,
@@ -101,7 +104,8 @@ def bus(
 
     `crowding` scales the demand. During `crowds`, each a (start, end), the bus is full and
     recirculates its air; during `leaks` its exhaust enters the cabin, and during `smokes` the air
-    outside is full of smoke. It may report its `ignition`, and with `twins` has two gas sensors.
+    outside is full of smoke. During `filters` its filter fails, and during `dampers` its damper
+    is blocked. It may report its `ignition`, and with `twins` has two gas sensors.
     """
     city = City(seed, route.lon[0])
     rng = generator(seed, name, "journey")
@@ -116,6 +120,8 @@ def bus(
         period_s,
         leaks=[Spell(*spell) for spell in leaks],
         smokes=[Spell(*spell) for spell in smokes],
+        filters=[Spell(*spell) for spell in filters],
+        dampers=[Spell(*spell) for spell in dampers],
     )
     return SimulatedDevice(
         name, place, seed, start, period_s, duty=hours, ignition=ignition, twins=twins

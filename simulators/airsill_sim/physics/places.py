@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from airsill.cabin.demand import Demand
 from airsill.cabin.ventilation import Cabin
 from airsill.core.arrays import Floats
 from airsill_sim.physics.city import EXHAUST, HOUR, Air, City, stillness, vapour
@@ -15,6 +16,8 @@ from airsill_sim.physics.mixing import Lags
 DOORS_PER_H = 15.0
 LEAKAGE_PER_H = 0.5
 LEAKAGE_PER_H_PER_M_S = 0.2
+# The most that the fan can take in, which is the top of its own schedule.
+FULL_FAN_PER_H = 9.0
 # Loss to surfaces and to the filter, per hour.
 LOSS_PER_H = {
     "no2": 1.5,
@@ -43,6 +46,8 @@ LEAK = {
 }
 # The share of that which holds the cabin near 20 ppm of CO.
 SLOW_LEAK = 0.08
+# A failing filter passes so much more of the particles, and a blocked damper so much of the air.
+FAILING_FILTER, BLOCKED_DAMPER = 1.5, 0.6
 # What a wildfire's smoke adds to the air outside.
 SMOKE = {"pm1": 340.0, "pm25": 400.0, "pm10": 460.0, "pn03_04": 9e5, "pn04_05": 3e5}
 
@@ -65,6 +70,8 @@ class BusCabin:
         step_s: float,
         leaks: Sequence[Spell],
         smokes: Sequence[Spell],
+        filters: Sequence[Spell] = (),
+        dampers: Sequence[Spell] = (),
     ) -> None:
         self.city = journey.city
         self.route = journey.route
@@ -72,17 +79,28 @@ class BusCabin:
         self.duty = journey.duty
         self.leaks = leaks
         self.smokes = smokes
+        self.filters = filters
+        self.dampers = dampers
         self.coming = journey.legs()
         self.legs = [next(self.coming)]
         self.lags = Lags(step_s)
+        self._set_point_per_h: float | None = None
+
+    def obey(self, demand: Demand | None) -> None:
+        """From now on. On `auto`, or without a demand or power, the fan keeps its own schedule."""
+        self._set_point_per_h = demand.air_changes if demand else None
 
     def air(self, times: Floats) -> Air:
         leg = self._legs_at(times)
+        if self._set_point_per_h is not None:
+            leg["fan_per_h"][self.duty.powered(times)] = min(self._set_point_per_h, FULL_FAN_PER_H)
         weather, background = self.city.outdoors(times)
         speed = np.abs(leg["velocity"])
         passengers = leg["passengers"]
         changes = leg["fan_per_h"] + LEAKAGE_PER_H + LEAKAGE_PER_H_PER_M_S * speed
         changes += DOORS_PER_H * leg["doors"]
+        changes *= BLOCKED_DAMPER ** _strength(self.dampers, times)
+        passing = FAILING_FILTER ** _strength(self.filters, times)
         outside = _beside_traffic(background, leg["exhaust"], self.cabin)
         breath = {"co2": self.cabin.co2_per_person_l_s * HOUR * 1e3}
         per_passenger = PER_PASSENGER | breath
@@ -91,10 +109,11 @@ class BusCabin:
         for name, level in outside.items():
             source = per_passenger.get(name, 0) * passengers + LEAK.get(name, 0) * leaking
             rate = changes + LOSS_PER_H.get(name, 0)
-            steady = (changes * level + source / self.cabin.volume_m3) / rate
+            entering = level * passing if name in SMOKE else level
+            steady = (changes * entering + source / self.cabin.volume_m3) / rate
             inside[name] = self.lags.follow(name, steady, rate / HOUR)
         if self.smokes:
-            self._add_smoke(_strength(self.smokes, times), changes, inside, outside)
+            self._add_smoke(_strength(self.smokes, times), changes, passing, inside, outside)
         metres = leg["metres"] + leg["velocity"] * (times - leg["start"])
         return {
             **inside,
@@ -105,14 +124,17 @@ class BusCabin:
             "lon": np.interp(metres, self.route.metres, self.route.lon),
             "speed": speed,
             "air_changes": changes,
+            "fan_air_changes": leg["fan_per_h"],
             "outdoor_co2": outside["co2"],
             "outdoor_pm25": outside["pm25"],
         }
 
-    def _add_smoke(self, strength: Floats, changes: Floats, inside: Air, outside: Air) -> None:
+    def _add_smoke(
+        self, strength: Floats, changes: Floats, passing: Floats, inside: Air, outside: Air
+    ) -> None:
         # Smoke is fine particles, so its share of every size class is lost as PM2.5 is.
         rate = changes + LOSS_PER_H["pm25"]
-        entered = self.lags.follow("smoke", strength * changes / rate, rate / HOUR)
+        entered = self.lags.follow("smoke", strength * passing * changes / rate, rate / HOUR)
         for name, added in SMOKE.items():
             inside[name] = inside[name] + added * entered
             outside[name] = outside[name] + added * strength

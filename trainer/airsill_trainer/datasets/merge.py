@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from airsill.core.labels import Changes, Labelled, during, overlaid
 from airsill.core.quantities import OUTDOOR, QUANTITIES, RAW, quantity
 from airsill.core.readings import Block, SensorSpec
 from airsill.core.time import iso
@@ -36,9 +37,13 @@ from airsill_trainer.datasets.vocabulary import label_key, slug, unit_key
 WEATHER = ("temperature", "rh", "pressure", "wind_speed", "wind_direction")
 # About 100 m.
 SCATTERED_DEGREES = 0.001
+POOLED = (
+    "Its rows name no vehicle, and many share a time in different places. "
+    "They are taken as pooled readings, which count only for hot spots."
+)
 
 
-def merge(parts: list[Part], options: FileOptions) -> list[Recording]:
+def merge(parts: list[Part], options: FileOptions, *, may_pool: bool = False) -> list[Recording]:
     names = {series.name for part in parts for series in part.series}
     for option, given in (
         ("--unit", options.units),
@@ -47,7 +52,8 @@ def merge(parts: list[Part], options: FileOptions) -> list[Recording]:
     ):
         if unknown := sorted(set(given) - names - set(QUANTITIES)):
             raise InputError(f'{option}: "{unknown[0]}" is none of {", ".join(sorted(names))}.')
-    return [_recording(device, own, options) for device, own in _by_device(parts).items()]
+    devices = _by_device(parts).items()
+    return [_recording(device, own, options, may_pool) for device, own in devices]
 
 
 def _by_device(parts: list[Part]) -> dict[str, list[Part]]:
@@ -114,7 +120,7 @@ def _any_rivals(parts: list[Part]) -> bool:
     )
 
 
-def _recording(device: str, parts: list[Part], options: FileOptions) -> Recording:
+def _recording(device: str, parts: list[Part], options: FileOptions, may_pool: bool) -> Recording:
     several = len({part.source for part in parts}) > 1
     notes = [
         f"{Path(part.source).name}: {note}" if several else note
@@ -126,7 +132,8 @@ def _recording(device: str, parts: list[Part], options: FileOptions) -> Recordin
     stored = tuple(rows for part in parts if part.has_pollutant for rows in part.stored)
     others = ([series for series in found if not series.stored] for found in by_name.values())
     scattered = any(series.name == "lat" and _is_scattered(series) for series in merged)
-    conflicts = [_conflicts(device, series, scattered) for series in merged]
+    pooled = may_pool and scattered and [part.device for part in parts] == [None]
+    conflicts = [POOLED] if pooled else [_conflicts(device, one, scattered) for one in merged]
     _refuse_twins(device, by_name)
     notes += [note for note in conflicts if note][:1]
     notes += filter(None, map(_impossible, merged))
@@ -156,7 +163,24 @@ def _recording(device: str, parts: list[Part], options: FileOptions) -> Recordin
         beside_stored=_blocks(_merged(others), spec) if stored else (),
         loss=next((part.loss for part in parts if part.loss), ""),
         serials=_serials(parts),
+        labels=_labels(parts),
+        pooled=pooled,
+        blank=tuple(dict.fromkeys(name for part in parts for name in part.blank)),
     )
+
+
+def _labels(parts: list[Part]) -> dict[str, Changes]:
+    """A source without labels says nothing of them, unless it has readings that no other has."""
+    spans = []
+    for part in parts:
+        start = min(series.times[0] for series in part.series)
+        end = max(series.times[-1] for series in part.series) + 1
+        if part.labels or part.has_pollutant:
+            spans.append(Labelled(float(start), float(end), during(part.labels, start, end)))
+    found = {}
+    for name in {name for part in parts for name in part.labels}:
+        found[name] = overlaid(sorted(spans, key=lambda one: name in one.labels)).get(name, ())
+    return {name: changes for name, changes in found.items() if changes}
 
 
 def _serials(parts: list[Part]) -> dict[str, Serials]:
@@ -269,6 +293,7 @@ def _conflicts(device: str, series: Series, scattered: bool) -> str | None:
         return f"{found}. If clocks went back then, the times are ambiguous: give --timezone."
     if scattered:
         found += ", and in different places, as if from several devices that have no names"
+        found += " (`airsill fleet` can map those)"
     raise InputError(
         f"{device}: {found}. If a column tells devices apart, add --column 'HEADER=device'. "
         "If a spreadsheet dropped the seconds or the time of day, export the file again."

@@ -15,6 +15,7 @@ from airsill_trainer.datasets.infer.devices import (
     infer_table,
 )
 from airsill_trainer.datasets.infer.fields import as_long_form, find_fields
+from airsill_trainer.datasets.infer.labels import without_drivers
 from airsill_trainer.datasets.infer.measurements import read_measurements
 from airsill_trainer.datasets.infer.periods import with_averaging_column
 from airsill_trainer.datasets.infer.time import dated_table
@@ -64,10 +65,12 @@ def infer_tables(
             if answered != options:
                 options = answered
                 continue
-        except InputError:
+        except InputError as error:
             if not questions:  # Otherwise a provisional answer may have caused it.
-                raise
+                raise InputError(without_drivers(str(error), whole, options)) from None
         if not questions:
+            for table in inferred:
+                table.notes[:] = [without_drivers(note, whole, options) for note in table.notes]
             return inferred
         if len(questions) > 1:
             numbered = (f"({number}) {text}" for number, text in enumerate(questions, 1))
