@@ -117,10 +117,12 @@ def compute(
     """
     local = _local(times, zone)
     levels = {name: level(name, values) for name, values in columns.items()}
+    target = next((feature.name for feature in features if feature.neighbour), "")
+    nearby = _neighbour_levels(target, neighbours) if target else {}
     table = np.empty((len(times), len(features)))
     for index, feature in enumerate(features):
         if feature.neighbour:
-            table[:, index] = _nearby(feature, neighbours, levels[feature.name])
+            table[:, index] = _nearby(feature, nearby, levels[feature.name])
         elif not feature.reads:
             table[:, index] = _calendar(feature, local)
         elif feature.kind == "value":
@@ -172,18 +174,24 @@ def _trend(feature: Feature, now: Floats) -> Floats:
     return now
 
 
-def _nearby(feature: Feature, neighbours: Columns, own: Floats) -> Floats:
-    levels = level(feature.name, np.array(list(neighbours.values())))
-    heard: Floats = (~np.isnan(levels)).sum(axis=0)
-    mean: Floats = np.nansum(levels, axis=0) / np.where(heard > 0, heard, np.nan)
-    theirs: Floats = dict(zip(neighbours, levels, strict=True)).get(feature.neighbour, mean)
+def _neighbour_levels(name: str, neighbours: Columns) -> Columns:
+    """Each neighbour's level of a quantity, and as `NEARBY` the mean of those that were heard."""
+    levels = level(name, np.array(list(neighbours.values())))
+    heard = (~np.isnan(levels)).sum(axis=0)
+    mean = np.nansum(levels, axis=0) / np.where(heard > 0, heard, np.nan)
+    return dict(zip(neighbours, levels, strict=True)) | {NEARBY: mean}
+
+
+def _nearby(feature: Feature, levels: Columns, own: Floats) -> Floats:
+    theirs = levels.get(feature.neighbour, levels[NEARBY])
     match feature.kind:
         case "offset":
             return theirs - own
         case "apart":
-            return theirs - mean
+            return theirs - levels[NEARBY]
         case "heard":
-            return heard / len(neighbours)
+            heard = [~np.isnan(values) for name, values in levels.items() if name != NEARBY]
+            return np.asarray(np.mean(heard, axis=0))
     return _trend(feature, theirs)
 
 
