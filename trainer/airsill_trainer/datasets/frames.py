@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from airsill.core.arrays import Floats
+from airsill.core.arrays import Floats, Ints
 from airsill.core.columns import COVERAGE, SERVICE, describing
 from airsill.core.labels import texts_at
 from airsill.core.readings import ROUTE, Block
@@ -100,10 +100,10 @@ def _device_frame(recording: Recording, names: list[str]) -> pd.DataFrame:
     plain = recording.beside_stored if recording.stored else recording.blocks
     for duration_s in dict.fromkeys(block.duration_s for block in plain):
         blocks = [block for block in plain if block.duration_s == duration_s]
-        joined = pd.concat([_block_frame(block, names) for block in blocks], axis=1)
+        joined = _side_by_side([_block_frame(block, names) for block in blocks])
         by_duration.append(joined.assign(**{DURATION: duration_s or 0.0}))
     frame = pd.concat(by_duration).sort_index(kind="stable")
-    microseconds = frame.index.get_level_values(0).to_numpy()
+    microseconds = frame.index.to_numpy()
     times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
     frame = frame.reset_index(drop=True)
     if ROUTE in recording.labels and ROUTE not in names:
@@ -114,10 +114,11 @@ def _device_frame(recording: Recording, names: list[str]) -> pd.DataFrame:
 
 def _block_frame(block: Block, names: list[str]) -> pd.DataFrame:
     times, values, shares = _without_end_marks(block)
-    columns = dict(zip(block.names, np.where(np.isinf(values), np.nan, values).T, strict=True))
+    unusable = np.isinf(values)
+    usable = np.where(unusable, np.nan, values) if unusable.any() else values
     added = {}
     for name, column in zip(block.names, values.T, strict=True):
-        if np.isinf(column).any() or (shares < 1).any():
+        if (shares < 1).any() or (usable is not values and np.isinf(column).any()):
             absent = 0.0 if block.duration_s else np.where(np.isinf(column), 0.0, np.nan)
             added[name + COVERAGE] = np.where(np.isfinite(column), shares, absent)
         if name in block.spec.full_scale:
@@ -127,22 +128,27 @@ def _block_frame(block: Block, names: list[str]) -> pd.DataFrame:
             f"The name {taken[0]} is needed for a column of Airsill's own. "
             "Give yours another with --column."
         )
-    return pd.DataFrame(columns | added, _index(times))
+    return pd.DataFrame(usable, _microseconds(times), block.names).assign(**added)
 
 
 def _stored_frame(rows: StoredRows, full_scale: dict[str, float]) -> pd.DataFrame:
     """An agent's intervals. Only these rows have a value in `off_duty`."""
     columns = {SERVICE: np.zeros(len(rows.times))} | counting_columns(rows)
     levels = {name + FULL_SCALE: level for name, level in full_scale.items() if name in columns}
-    frame = pd.DataFrame(columns, _index(rows.times))
+    frame = pd.DataFrame(columns, _microseconds(rows.times))
     return frame.assign(**levels, **{DURATION: rows.interval_s})
 
 
-def _index(times: Floats) -> pd.MultiIndex:
-    """By time and by how often that time came before, so that no two rows are alike."""
-    microseconds = np.rint(times * 1e6).astype(np.int64)
-    repeats = np.arange(len(times)) - microseconds.searchsorted(microseconds)
-    return pd.MultiIndex.from_arrays([microseconds, repeats])
+def _microseconds(times: Floats) -> Ints:
+    return np.rint(times * 1e6).astype(np.int64)
+
+
+def _side_by_side(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Joined by time and by how often that time came before, so that no two rows are alike."""
+    if len(frames) == 1:
+        return frames[0]
+    counted = (one.set_index(one.groupby(level=0).cumcount(), append=True) for one in frames)
+    return pd.concat(list(counted), axis=1).sort_index().droplevel(1)
 
 
 def _without_end_marks(block: Block) -> tuple[Floats, Floats, Floats]:
