@@ -1,13 +1,12 @@
 """Devices that are judged by a profile, packs and an interval of their own."""
 
-import re
 from collections.abc import Iterable, Iterator
 from datetime import date
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
 
+from airsill.core.patterns import is_named, may_overlap
 from airsill.exposure.guidelines import load_limits
 from airsill.exposure.limits import Limit
 from airsill.exposure.options import parse_interval, profile_named
@@ -44,24 +43,13 @@ class DeviceGroup(Struct, frozen=True):
 EVERY_DEVICE = ("*",)
 
 
-def is_named(device: str, names: Iterable[str]) -> bool:
-    return any(device == name or fnmatchcase(device, name) for name in names)
-
-
 def groups_within_reach(groups: Iterable[DeviceGroup], pattern: str) -> Iterator[DeviceGroup]:
     """The groups that devices of this name or pattern may be in. In doubt, a group counts."""
-    start = _fixed_start(pattern)
     for group in groups:
+        if any(may_overlap(pattern, name) for name in group.names):
+            yield group
         if group.has(pattern):
-            yield group
             return
-        starts = map(_fixed_start, group.names)
-        if start != pattern and any(start.startswith(s) or s.startswith(start) for s in starts):
-            yield group
-
-
-def _fixed_start(pattern: str) -> str:
-    return re.split(r"[*?[]", pattern)[0]
 
 
 def group_of(groups: Iterable[DeviceGroup], device: str) -> DeviceGroup:

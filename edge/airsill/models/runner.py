@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from airsill.core.intervals import Intervals
+from airsill.core.patterns import is_named
 from airsill.core.resample import resample
-from airsill.exposure.groups import is_named
 from airsill.models.features import sources
 from airsill.models.manifest import Manifest
 from airsill.models.model import Model

@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from airsill.config import Mqtt
 from airsill.errors import InputError
@@ -53,7 +54,9 @@ def test_only_what_was_not_acknowledged_comes_again(request, server, mqtt5):
     first, _ = pump(session, lambda messages: len(messages) == 5, acknowledge=False)
     session.close()
     session = open_session(broker, mqtt5=mqtt5)
-    assert pump(session, lambda _: not session.draining) == (first, 5)
+    assert not any(message.catching_up for message in first)
+    again = [replace(message, catching_up=True) for message in first]
+    assert pump(session, lambda _: not session.draining) == (again, 5)
 
 
 @pytest.mark.parametrize("mqtt5", [True, False])
