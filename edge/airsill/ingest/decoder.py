@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from airsill.core.readings import DRIVER, LABELS, SERIAL, Reading
+from airsill.core.readings import LABELS, SERIAL, Reading
 from airsill.errors import InputError, PayloadError, at
 from airsill.ingest.mapping import FIRST_TWIN, NATIVE, SensorMapping
 from airsill.ingest.names import name_fault, require_name, sensor_name
 from airsill.ingest.payloads import (
+    DRIVER_KEY,
     MAX_FIELDS,
     MAX_PAYLOAD_BYTES,
     NO_FIX,
@@ -86,7 +87,7 @@ class Decoder:
 
     def _hides(self, topic: str, payload: bytes) -> bool:
         """Whether a driver's name may be anywhere in the payload."""
-        if topic.lower().endswith(f"/{DRIVER}") and not payload.lstrip().startswith(b"{"):
+        if DRIVER_KEY.fullmatch(topic.rpartition("/")[2]) and not payload.lstrip().startswith(b"{"):
             return True
         matching = (one for one in self.layouts if one.pattern.match(topic) is not None)
         return next((one.hides_payloads for one in matching), False)
@@ -170,9 +171,11 @@ class TopicDecoder:
 
     def _carefully(self, document: Document, received: float) -> Iterator[Reading]:
         if self._layout.wants(document.body):
+            # The values come first, as they show under which keys a driver is named.
+            by_twin = self._layout.values(document)
             text = self._text | self._layout.text(document)
             self._text = {SERIAL: text[SERIAL]} if SERIAL in text else {}
-            for twin, values in self._layout.values(document).items():
+            for twin, values in by_twin.items():
                 labels = twin == FIRST_TWIN and not text.keys().isdisjoint(LABELS)
                 if reading := self._reading(document, twin, values, received, labels):
                     self._text = {} if reading.values else self._text

@@ -14,6 +14,7 @@ from airsill.errors import InputError, PayloadError, at
 from airsill.ingest.names import name_fault, near_miss
 from airsill.ingest.payloads import (
     ABSENT,
+    DRIVER_KEY,
     MAX_FIELDS,
     Document,
     Steps,
@@ -110,6 +111,7 @@ def _unit(name: str, written: str, reference_c: float) -> Unit | None:
 
 NATIVE = "sensors/+/+"
 MAX_KEYS_REMEMBERED = 4096
+MAX_DRIVER_KEYS = 8
 MAX_TWINS = 16
 # This twin goes by the name of the whole instrument, so gaining a second renames nothing.
 FIRST_TWIN = "1"
@@ -139,6 +141,7 @@ class SensorMapping:
             name for name in TEXT_FIELDS if self.other_fields and name not in self.columns
         )
         self._text: dict[str, tuple[Steps, ...]] = {name: ((name,),) for name in undeclared}
+        self._learns_driver = DRIVER in self._text and DRIVER not in declared_text
         self._text |= declared_text
         # Under its usual key, a driver's name can be blanked in a payload. Elsewhere it cannot.
         self.hides_payloads = any(path[-1:] != (DRIVER,) for path in declared_text.get(DRIVER, ()))
@@ -227,6 +230,12 @@ class SensorMapping:
                 yield key, other, raw
 
     def _learn(self, key: str) -> FieldReader | None:
+        if DRIVER_KEY.fullmatch(key):
+            # A staff number is personal data too, and must not be stored as a quantity.
+            if self._learns_driver and len(self._text[DRIVER]) < MAX_DRIVER_KEYS:
+                self._taken.add(key)
+                self._text[DRIVER] += ((key,),)
+            return None
         if name_fault(key, "field"):
             return None
         column = FieldReader(key, shared=self.spec.shared)

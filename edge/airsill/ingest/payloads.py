@@ -145,11 +145,12 @@ def excerpt(raw: object, length: int = 60) -> str:
     return shown[:length]
 
 
+DRIVER_KEY = re.compile(r"driver(?:[ _-]?(?:name|id|no|number))?", re.I)
 _DRIVER = re.compile(
-    r"""(\bdriver(?:_?(?:name|id))?["']?\s*[:=]\s*)(?:"(?:[^"\\]|\\.)*+"?|\d+|null|[^}]*)""", re.I
+    rf"""(\b{DRIVER_KEY.pattern}["']?\s*[:=]\s*)(?:"(?:[^"\\]|\\.)*+"?|\d+|null|[^}}]*)""", re.I
 )
 _SENML_RECORD = re.compile(r"\{[^{}]*")
-_SENML_DRIVER = re.compile(r"""n["']\s*:\s*["'][^"']{0,200}driver["']""")
+_SENML_DRIVER = re.compile(r"""n["']\s*:\s*["'][^"']{0,200}""" + DRIVER_KEY.pattern + "[\"']")
 
 
 def without_driver(payload: str) -> str:

@@ -18,7 +18,7 @@ from airsill_trainer.reports.model_terminal import shown_progress
 from airsill_trainer.training.options import Method, TrainingOptions
 
 SETTINGS = "demo.toml"
-MADE = ("history", "models", "state")
+MADE = ("history", "models", "state", "fleet")
 # A model forecasts only what it has seen, so the bus's past has a crowd every seven hours.
 CROWDS = tuple(Fault("crowd", after_s=n * 7 * 3600.0, lasting_s=5400) for n in range(34))
 BUS = Fleet(start=START - 10 * DAY_S, seconds=10 * DAY_S, period_s=10, faults=CROWDS)

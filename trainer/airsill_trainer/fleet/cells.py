@@ -4,7 +4,7 @@ The background is the vehicle's own. That takes out the hour's weather and traff
 filter, its sensor's gain and any leak, which all travel with it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -47,19 +47,40 @@ CELLS = pa.schema(
 )
 
 
-def cells_of(data: DeviceData, slots: pa.Table) -> pa.Table:
-    """Its `slots` say when the vehicle was in service, and its sensors were trusted."""
-    blocks = [_as_block(data.data)] if isinstance(data.data, Intervals) else data.data
-    tracks = [block for block in blocks if {"lat", "lon"} <= set(block.names)]
+def cells_of(data: DeviceData, slots: pa.Table, track: Block | None = None) -> pa.Table:
+    """Its `slots` say when the vehicle was in service, and its sensors were trusted.
+
+    A `track` is for data that has no positions of its own.
+    """
+    blocks = _blocks(data)
+    track = track or _longest_track(blocks)
     tables = [CELLS.empty_table()]
-    if tracks:
-        track = max(tracks, key=lambda block: len(block.times))
-        tables += _tables(data, [one for one in blocks if LOWEST.keys() & one.names], track, slots)
+    if track and (mapped := _mapped(blocks)):
+        tables += _tables(data, mapped, track, slots)
     return pa.concat_tables(tables)
 
 
-def _as_block(air: Intervals) -> Block:
-    return Block("", air.names, air.times, air.mean, air.interval_s)
+def track_of(data: DeviceData) -> Block | None:
+    return _longest_track(_blocks(data))
+
+
+def has_air_to_map(data: DeviceData) -> bool:
+    return bool(_mapped(_blocks(data)))
+
+
+def _blocks(data: DeviceData) -> Sequence[Block]:
+    if isinstance(air := data.data, Intervals):
+        return [Block("", air.names, air.times, air.mean, air.interval_s)]
+    return air
+
+
+def _longest_track(blocks: Sequence[Block]) -> Block | None:
+    tracks = (block for block in blocks if {"lat", "lon"} <= set(block.names))
+    return max(tracks, key=lambda block: len(block.times), default=None)
+
+
+def _mapped(blocks: Sequence[Block]) -> list[Block]:
+    return [block for block in blocks if LOWEST.keys() & block.names]
 
 
 def _tables(

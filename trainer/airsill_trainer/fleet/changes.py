@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -83,12 +84,12 @@ def effects(
         if change.vehicle in panel.devices:
             own.setdefault(panel.devices.get_indexer([change.vehicle]).item(), change.day)
     changed = changed_days(panel, changes)
-    for name in names if changes else ():
-        levels = _daily_levels(panel, name, changed)
-        levels[[(device, name) in drifting for device in panel.devices]] = np.nan
+    levels = {name: _daily_levels(panel, name, changed) for name in names if changes}
+    for name, own_levels in levels.items():
+        own_levels[[(device, name) in drifting for device in panel.devices]] = np.nan
+    for (what, days), name in product(by_what.items(), names):
         is_sound = np.array([(device, name) not in faulty for device in panel.devices])
-        for what, days in by_what.items():
-            yield _effect(what, name, panel, levels, days, is_sound & ~changed.any(axis=1))
+        yield _effect(what, name, panel, levels[name], days, is_sound & ~changed.any(axis=1))
 
 
 def _daily_levels(panel: Panel, name: str, changed: Bools) -> Floats:

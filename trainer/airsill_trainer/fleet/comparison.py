@@ -80,6 +80,8 @@ class Comparison:
         expected, after, z = self._splits(bus, values)
         starts = np.arange(len(days))
         passes = (z >= least_z) & (after - expected >= least) & (starts <= len(days) - FEWEST_DAYS)
+        # One odd day must not make all that follow look faulty.
+        passes &= after - self._expected_without_lowest(bus, values) >= least
         # Coming back to the others' level is no fault.
         passes &= after >= least - 2 * self.peer_sd[bus]
         for start in sorted(starts[passes].tolist(), key=lambda start: -z[start]):
@@ -133,12 +135,22 @@ class Comparison:
         total_before = np.cumsum(values) - values
         after = (values.sum() - total_before) / (len(values) - before)
         day_variance = self.day_sd[bus] ** 2
-        precision = 1 / self.peer_sd[bus] ** 2 + before / day_variance
-        precision[precision == 0] = np.nan
-        expected = total_before / day_variance / precision
+        expected, precision = self._expected(bus, total_before, before)
         # Sound buses also wander slowly, which no number of days averages out.
         variance = 1 / precision + day_variance / (len(values) - before) + self.indicator.day_sd**2
         return expected, after, (after - expected) / np.sqrt(variance)
+
+    def _expected(self, bus: int, totals: Floats, days: Ints) -> tuple[Floats, Floats]:
+        """From its peers and from so many `days` of its own: its level, and the precision."""
+        day_variance = self.day_sd[bus] ** 2
+        precision = 1 / self.peer_sd[bus] ** 2 + days / day_variance
+        precision[precision == 0] = np.nan
+        return totals / day_variance / precision, precision
+
+    def _expected_without_lowest(self, bus: int, values: Floats) -> Floats:
+        """For a shift that begins on each day, but for the lowest day before it."""
+        totals = np.append(0, (values.cumsum() - np.minimum.accumulate(values))[:-1])
+        return self._expected(bus, totals, np.maximum(np.arange(len(values)) - 1, 0))[0]
 
     def _against_peers(self) -> None:
         # The last column is that of the UNKNOWN route.
@@ -165,7 +177,9 @@ class Comparison:
         last = np.flatnonzero(np.isfinite(excess))[-1]
         # A route that no other bus drives can be compared only with itself.
         comparable = (routes == routes[last]) | ((peers > 0) & (peers[last] > 0))
-        if route_sd is not None and route_sd < self.indicator.bus_sd:
+        # Where routes differ within bounds, a bus that is on another each day is still checked.
+        is_roving = (comparable & np.isfinite(excess)).sum() < FEWEST_DAYS
+        if route_sd is not None and (route_sd < self.indicator.bus_sd or is_roving):
             comparable[:] = True
         self.excess[bus] = np.where(comparable, excess, np.nan)
         self.has_peers[bus] = peers[last] > 0

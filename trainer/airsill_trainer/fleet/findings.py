@@ -34,6 +34,10 @@ DOUBTS = {
     INCONSISTENT: "disagrees with the finer fraction",
     FAILED: "sends error codes",
 }
+FILTER_OR_SENSOR = (
+    f"A filter that fails slowly looks the same. {ADVICE['filter']} If it is sound, compare the "
+    "sensor with a sound one in the same air, then calibrate or replace it."
+)
 # A second indicator agrees if it has shifted by this share of the first.
 AGREEING_SHARE = 1 / 3
 # A sensor's offset shows in full where a leak does not: in the cleanest air, and when parked.
@@ -206,7 +210,8 @@ class Diagnosis:
                 found = screening.finding(bus, shift, "sensor-drift", remark)
                 return structs.replace(found, quantity=f"outdoor_{self.pm}")
         if screening.comparison.creeping_since(bus) is not None:
-            return screening.finding(bus, shift, "sensor-drift")
+            found = screening.finding(bus, shift, "sensor-drift")
+            return structs.replace(found, advice=FILTER_OR_SENSOR) if shift.size > 0 else found
         if shift.size > 0:
             is_open = screening is self._inside and not shift.is_anchored
             remark = "Its route is not known, and a dirtier one would look the same." * is_open

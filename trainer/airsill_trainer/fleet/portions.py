@@ -175,10 +175,12 @@ def _files(paths: list[Path]) -> Iterator[FilePortion]:
     stems = Counter(map(_stem, paths))
     for path in paths:
         name = DATE_IN_NAME.sub("", _stem(path)).strip(" _.-")
-        is_folders = not name or (
-            stems[_stem(path)] > 1 and not DATE_IN_NAME.search(path.parent.name)
-        )
-        yield FilePortion(path, path.parent.name if is_folders else name)
+        folder = path.parent.name
+        is_shared = stems[_stem(path)] > 1 and not DATE_IN_NAME.search(folder)
+        # Vehicles have numbers: gps/bus-7.csv and bus-7/gps.csv are both of bus-7.
+        has_the_number = bool(re.search(r"\d", name)) and not re.search(r"\d", folder)
+        is_folders = not name or (is_shared and not has_the_number)
+        yield FilePortion(path, folder if is_folders else name)
 
 
 def _stem(path: Path) -> str:

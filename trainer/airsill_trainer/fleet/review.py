@@ -17,10 +17,11 @@ from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.rankings import GROUPS, measured, ranking
 from airsill_trainer.fleet.screening import CHECKS, FleetFinding
 from airsill_trainer.fleet.summary import Summary
-from airsill_trainer.fleet.tables import add_hours_and_days
+from airsill_trainer.fleet.tables import add_hours_and_days, drop_fixed_stations
 
 NO_DATA = "It has no readings in service in this period."
 NO_POSITIONS = "It gives no positions, so it is on no map."
+FIXED = "never moves and shows no passengers, so it is taken for a fixed station."
 # After so many days without a reading, a vehicle's monitor may be dead.
 SILENT_DAYS = 4
 
@@ -74,6 +75,7 @@ def review(
     feed: Feed | None = None,
 ) -> Review:
     """Of the summary's tables in `db`, which hold all its vehicles or `only` one."""
+    fixed = drop_fixed_stations(db)
     add_hours_and_days(db)
     names = measured(db)
     if not names and (days := db.sql("SELECT DISTINCT day FROM cells ORDER BY day").fetchall()):
@@ -93,8 +95,8 @@ def review(
     tables = {group: ranking(db, group, names, drifting) for group in GROUPS}
 
     serving = set(tables["vehicles"]["device"])
-    heard = set(summary.zones)
-    devices = [only] if only else sorted(heard | {one.vehicle for one in summary.unread} - {""})
+    heard = {*summary.zones, *(one.vehicle for one in summary.unread)}
+    devices = [only] if only else sorted(heard - {"", *fixed})
     unchecked = [one for one in diagnosis.unchecked() if one.device in serving]
     unchecked += [
         Unchecked(d, kind, NO_DATA) for d in devices if d not in serving for kind in CHECKS
@@ -110,7 +112,10 @@ def review(
         routes=tables["routes"],
         hours=tables["hours"],
         effects=list(effects(panel, changes, names, faulty, {drift[:2] for drift in drifts})),
-        unread=[Note(one.vehicle, one.reason) for one in summary.unread],
+        unread=[
+            *(Note(one.vehicle, one.reason) for one in summary.unread),
+            *(Note(device, f"{device} {FIXED}") for device in fixed),
+        ],
         notes=list(dict.fromkeys(_notes(db, summary, changes, devices))),
         spots=spots(db, drifting, feed),
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from pyarrow import parquet
 from airsill.errors import InputError
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.cells import cells_of
+from airsill_trainer.fleet.placing import Half, Placing, halves_of, placings
 from airsill_trainer.fleet.portions import Portion
-from airsill_trainer.fleet.slots import slots_of
+from airsill_trainer.fleet.slots import SLOTS, slots_of
 from airsill_trainer.progress import Progress
 from airsill_trainer.workers import workers
 
@@ -36,6 +37,7 @@ class Entry(Struct, frozen=True):
 
     notes: dict[str, tuple[str, ...]]
     zones: dict[str, str]
+    halves: list[Half]
 
 
 class Unread(Struct, frozen=True):
@@ -73,38 +75,49 @@ def summarise(
     """Bring the `folder` up to date. It is an error only if no portion can be read."""
     options = structs.replace(options, station=None)
     recipe = FORMAT, version("airsill"), options, _calibrations(options)
-    wanted = {_digest((recipe, portion.identity)): portion for portion in portions}
     entries = _kept(folder)
-    missing = {key: portion for key, portion in wanted.items() if key not in entries}
-    unread = []
+    reusable = set(entries)
     for table in TABLES:
         (folder / table).mkdir(parents=True, exist_ok=True)
-    calls = (joblib.delayed(_job)(key, portion, options) for key, portion in missing.items())
-    try:
+
+    def make(wanted: Mapping[str, Portion | Placing], stage: str) -> Iterator[Unread]:
+        missing = [key for key in wanted if key not in entries]
+        calls = (joblib.delayed(_job)(key, wanted[key], options) for key in missing)
         with workers(jobs if len(missing) >= FEWEST_FOR_PROCESSES else 1, scheduler):
             results = joblib.Parallel(return_as="generator_unordered")(calls)
             for done, (key, result, tables) in enumerate(results, 1):
                 for table, rows in tables.items():
                     parquet.write_table(rows, _file(folder, table, key), compression="zstd")
                 if isinstance(result, Unread):
-                    unread.append(result)
+                    yield result
                 else:
                     entries[key] = result
-                progress("Summarising", done / len(missing))
+                progress(stage, done / len(missing))
+
+    wanted = {_digest((recipe, portion.identity)): portion for portion in portions}
+    try:
+        unread = list(make(wanted, "Summarising"))
+        halves = {key: entries[key].halves for key in wanted if key in entries}
+        joined = {_digest((recipe, one.identity)): one for one in placings(halves, wanted)}
+        if joined:
+            unread += make(joined, "Joining positions to readings")
     finally:
         (folder / INDEX).write_bytes(msgspec.json.encode(entries))
     unread.sort(key=lambda one: one.reason)
-    entries = {key: entry for key, entry in entries.items() if key in wanted}
-    if not entries:
+    used = {key: entry for key, entry in entries.items() if key in wanted or key in joined}
+    if not used:
         raise InputError(unread[0].reason if unread else "The sources hold nothing in this period.")
-    _keep_only(folder, entries)
-    return Summary(folder, entries, unread, len(missing) - len(unread))
+    _keep_only(folder, used)
+    return Summary(folder, used, unread, len(used.keys() - reusable))
 
 
 def _job(
-    key: str, portion: Portion, options: FileOptions
+    key: str, portion: Portion | Placing, options: FileOptions
 ) -> tuple[str, Entry | Unread, dict[str, pa.Table]]:
     try:
+        if isinstance(portion, Placing):
+            tables = {"slots": SLOTS.empty_table(), "cells": portion.cells(options)}
+            return key, Entry({}, {}, []), tables
         devices = portion.read(options)
         slots = [slots_of(one) for one in devices]
         cells = map(cells_of, devices, slots)
@@ -112,7 +125,8 @@ def _job(
     except (InputError, OSError) as error:
         return key, Unread(portion.vehicle, str(error)), {}
     zones = {one.device: str(one.zone) for one in devices if not one.pooled}
-    return key, Entry({one.device: one.notes for one in devices}, zones), tables
+    notes = {one.device: one.notes for one in devices}
+    return key, Entry(notes, zones, list(halves_of(devices))), tables
 
 
 def _kept(folder: Path) -> dict[str, Entry]:

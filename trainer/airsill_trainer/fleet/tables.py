@@ -31,6 +31,8 @@ SPREADS = {
 }
 # After so long off duty, a leak has mostly left the cabin.
 PARKED_S = 7200
+# A fixed station's position wanders by less than about 200 m, and its CO2 varies by less than this.
+FIXED_DEGREES, OUTDOOR_CO2_SPREAD_PPM = 0.002, 50
 OUTSIDE = tuple(name for name in CONTEXT if name.startswith("outdoor_"))
 CELLS = """
     CREATE TABLE cells AS FROM read_parquet($files)
@@ -55,6 +57,26 @@ def open_tables(
 def _patterns(summary: Summary, table: str) -> list[str]:
     # DuckDB would take a bracket in a folder's name for a pattern.
     return [name.replace("[", "[[]") for name in summary.files(table)]
+
+
+def drop_fixed_stations(db: duckdb.DuckDBPyConnection) -> list[str]:
+    """Take out and name the devices that never move and carry nobody, unless all are such.
+
+    A bus whose receiver is frozen still shows its route, its passengers or their CO2.
+    """
+    judged = db.sql(f"""
+        SELECT device, count(route) = 0 AND count(lat) > count(*) / 2 AND max(abs(lat)) > 0
+            AND greatest(max(lat) - min(lat), max(lon) - min(lon)) < {FIXED_DEGREES}
+            AND coalesce(max(passengers), 0) = 0
+            AND coalesce(stddev(co2_read), 0) < {OUTDOOR_CO2_SPREAD_PPM}
+        FROM slots GROUP BY device ORDER BY device
+    """).fetchall()
+    fixed = [device for device, is_fixed in judged if is_fixed]
+    if len(fixed) in (0, len(judged)):
+        return []
+    for table in ("slots", "cells"):
+        db.execute(f"DELETE FROM {table} WHERE device IN $fixed", {"fixed": fixed})
+    return fixed
 
 
 def add_hours_and_days(db: duckdb.DuckDBPyConnection) -> None:

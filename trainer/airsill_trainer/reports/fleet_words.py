@@ -71,7 +71,9 @@ def measure(effect: Effect) -> str:
 def interval(effect: Effect) -> str:
     if effect.percent is None:
         return "Too few vehicles have three days of it on each side of the date."
-    text = f"{effect.percent:+.0f} % ({effect.low:+.0f} to {effect.high:+.0f} %)"
+    figures = effect.percent, effect.low or 0, effect.high or 0
+    percent, low, high = (f"{one:+.{int(abs(one) < 1)}f}" for one in figures)
+    text = f"{percent} % ({low} to {high} %)"
     return text.replace("-", "−")
 
 

@@ -1,0 +1,38 @@
+"""The demo's last scene: `airsill fleet` on a week of simulated buses, one of which leaks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from airsill.core.time import DAY_S
+from airsill_sim.faults import Fault
+from airsill_sim.fleet import Fleet
+from airsill_sim.history import write_history
+from airsill_sim.physics.devices import START
+from airsill_sim.physics.routes import ROUTES
+from airsill_trainer.datasets.options import FileOptions
+from airsill_trainer.fleet.review import FleetRequest
+from airsill_trainer.models.fleet_review import review_sources
+from airsill_trainer.reports.fleet_words import day, headline, title
+
+FOLDER = "fleet"
+LEAK = Fault("slow-leak", "bus-4", after_s=4 * DAY_S, lasting_s=4 * DAY_S)
+WEEK = Fleet(
+    buses=4,
+    start=START - 8 * DAY_S,
+    seconds=8 * DAY_S,
+    period_s=50,
+    routes=ROUTES[:1],
+    faults=(LEAK,),
+)
+INTERVAL_S = 300.0
+
+
+def review_week(folder: Path) -> Iterator[str]:
+    """Write the history and its report. Yields the work list, and where the report is."""
+    history, out = folder / "history" / "simulated-buses", folder / FOLDER
+    write_history(WEEK, history, INTERVAL_S)
+    found = review_sources([history], FileOptions(), FleetRequest(jobs=1), out)
+    yield f"At the depot, `airsill fleet` compares eight simulated days: {headline(found)[1]}."
+    for one in found.findings:
+        yield f"{one.device}: {title(one)}, since {day(one.since)}. {one.evidence}"
+    yield f"The fleet report is {(out / 'report.html').absolute()}"
