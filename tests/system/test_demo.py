@@ -36,6 +36,15 @@ def test_a_crowded_bus_asks_for_fresh_air_and_a_dead_sensor_is_not_green(headles
     assert "bus-3 attention" in said
 
 
+def test_it_ends_with_a_fleet_report_that_names_the_leaking_bus(headless):
+    *_, summary, finding, place = headless[1].splitlines()
+    assert "1 of 4 vehicles needs the workshop" in summary
+    assert finding.startswith("bus-4: Exhaust leak")
+    report = headless[0] / "out" / "fleet" / "report.html"
+    assert place.endswith(str(report))
+    assert "simulated" in report.read_text()
+
+
 def test_it_leaves_bundles_settings_and_state_that_other_commands_read(airsill, headless):
     out = headless[0] / "out"
     for model in ("co2-gart", "so2-mars-svr"):

@@ -50,7 +50,7 @@ TOLD = {
 ROUTES = [(START, "12"), (START + 600, ""), (START + 900, ODD)]
 BROKEN = [
     ("sensors/bus/duty", b'{"driver": "Ann Quux", "route": '),
-    ("sensors/bus/log", b'{"Driver_Name": "Ann Quux"}'),
+    ("sensors/bus/log", b'{"Driver_Name": "Ann Quux",}'),
     ("sensors/bus/driver", b"Ann Quux"),
     ("crew/bus", b'{"staff": {"name": "Bob Quux"'),
     ("senml/bus", b'[{"vs": "Ann Quux", "n": "driver"}'),
@@ -135,6 +135,16 @@ def test_no_output_of_the_agent_names_a_driver(run):
     assert [name for name, output in shown.items() if "Quux" in repr(output)] == []
     assert all(shown[name] for name in ("mqtt", "log", "influx", "messages"))
     assert len(shown["status"].refusals) >= 3
+
+
+@pytest.mark.parametrize("key", ["driver_id", "driverId", "Driver_No"])
+def test_a_staff_number_is_the_driver_and_no_quantity(run, key):
+    decoder, payload = run[2].decoder(), json.dumps({"co": 2, key: 4711}).encode()
+    for _ in range(2):
+        [reading] = decoder.decode("sensors/bus/gas", payload, START)
+        assert (reading.values, reading.text) == ({"co": 2}, {"driver": "4711"})
+    assert "4711" not in decoder.shown("sensors/bus/gas", payload)
+    assert "4711" not in decoder.shown(f"sensors/bus/{key}", b"4711")
 
 
 def test_a_backlog_keeps_its_own_route_and_leaves_the_present_one_alone(tmp_path):

@@ -66,13 +66,17 @@ def integrate(
     rows = np.concatenate((firsts - 1, np.arange(firsts[0], firsts[-1])))[order[:-1]]
     widths = np.minimum(ends[rows], starts[1:]) - starts[:-1]
     counted = (rows >= 0) & ((widths > 0) | (order[:-1] >= len(edges)))
-    pieces = values.take(rows, axis=0)
-    valid = np.isfinite(pieces) & counted[:, None]
-    seconds = widths[:, None] * valid
+    pieces = values.take(rows, axis=0).astype(float, copy=False)
+    # A recording has many pieces, so they are changed in place and not copied.
+    invalid = ~np.isfinite(pieces)
+    invalid[~counted] = True
     heads = firsts[:-1] - firsts[0] + np.arange(len(edges) - 1)
-    covered = np.add.reduceat(seconds, heads)
-    area = np.add.reduceat(np.where(valid, pieces, 0.0) * seconds, heads)
-    peak = np.fmax.reduceat(np.where(valid, pieces, np.nan), heads)
+    pieces[invalid] = np.nan
+    peak = np.fmax.reduceat(pieces, heads)
+    pieces *= widths[:, None]
+    pieces[invalid] = 0.0
+    area = np.add.reduceat(pieces, heads)
+    covered = np.add.reduceat(np.multiply(widths[:, None], ~invalid, out=pieces), heads)
     return area / np.where(covered > 0, covered, np.nan), covered, peak
 
 

@@ -264,8 +264,9 @@ class ReadingBuffer(Struct):
         floor = self.times[newest - READINGS_KEPT] // interval_s * interval_s
         cut = int(self.times.searchsorted(floor))
         # Each column needs its last few readings before the floor, for its usual period.
-        later = np.cumsum(~np.isnan(self.values[:cut][::-1]), axis=0)[::-1]
-        needed = np.asarray(((later <= GAPS_REMEMBERED + 1) & ~np.isnan(self.values[:cut])).any(1))
+        needed = np.zeros(cut, bool)
+        for sent in ~np.isnan(self.values[:cut]).T:
+            needed[sent.nonzero()[0][-GAPS_REMEMBERED - 1 :]] = True
         # A calibration needs to know since when its signal has not changed.
         for name in set(CLIMATE).intersection(self.names):
             values = uncorrected(self.names, self.values[:cut], name)

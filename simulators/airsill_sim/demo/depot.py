@@ -14,12 +14,11 @@ from airsill_trainer.fleet.review import FleetRequest
 from airsill_trainer.models.fleet_review import review_sources
 from airsill_trainer.reports.fleet_words import day, headline, title
 
-FOLDER = "fleet"
-LEAK = Fault("slow-leak", "bus-4", after_s=4 * DAY_S, lasting_s=4 * DAY_S)
+LEAK = Fault("slow-leak", "bus-4", after_s=4 * DAY_S, lasting_s=3 * DAY_S, strength=0.3)
 WEEK = Fleet(
     buses=4,
-    start=START - 8 * DAY_S,
-    seconds=8 * DAY_S,
+    start=START - 7 * DAY_S,
+    seconds=7 * DAY_S,
     period_s=50,
     routes=ROUTES[:1],
     faults=(LEAK,),
@@ -27,12 +26,12 @@ WEEK = Fleet(
 INTERVAL_S = 300.0
 
 
-def review_week(folder: Path) -> Iterator[str]:
-    """Write the history and its report. Yields the work list, and where the report is."""
-    history, out = folder / "history" / "simulated-buses", folder / FOLDER
+def review_week(folder: Path, out: Path) -> Iterator[str]:
+    """Write the history in the `folder`, and its report in `out`. Yields what to tell of it."""
+    history = folder / "history" / "simulated-buses"
     write_history(WEEK, history, INTERVAL_S)
     found = review_sources([history], FileOptions(), FleetRequest(jobs=1), out)
-    yield f"At the depot, `airsill fleet` compares eight simulated days: {headline(found)[1]}."
+    yield f"At the depot, `airsill fleet` compares a simulated week: {headline(found)[1]}."
     for one in found.findings:
         yield f"{one.device}: {title(one)}, since {day(one.since)}. {one.evidence}"
     yield f"The fleet report is {(out / 'report.html').absolute()}"

@@ -20,7 +20,7 @@ from airsill.config import Mqtt, Settings, load
 from airsill.mqtt.client import connect, disconnect
 from airsill.web import status_page
 from airsill_sim.controller import Controllers, controllers
-from airsill_sim.demo import depot, setup
+from airsill_sim.demo import setup
 from airsill_sim.demo.broker import embedded_broker, free_address
 from airsill_sim.demo.view import PLOT, Asked, board, screen, story
 from airsill_sim.faults import Fault
@@ -121,8 +121,6 @@ def play(folder: Path, console: Console, *, headless: bool) -> None:
     with embedded_broker(broker), _watched(settings) as watched:
         watched.wait_until(lambda: watched.agent.status.broker.ok, "The agent did not connect.")
         (_headless if headless else _live)(watched, settings.mqtt, console, footer)
-    for line in depot.review_week(folder):
-        console.print(line, soft_wrap=True)
 
 
 def _headless(watched: Watched, broker: Mqtt, console: Console, footer: str) -> None:

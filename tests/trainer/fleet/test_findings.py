@@ -110,6 +110,30 @@ def test_a_sensor_that_gives_only_noise_is_no_fault_of_its_bus():
     assert reasons(found)["bus-1", "ventilation"] == "Its CO2 sensor is stuck."
 
 
+def test_neither_a_roadside_box_nor_an_odd_first_day_is_blamed_and_a_slow_filter_is_named():
+    frame = replace(SMALL, has=("gps",), smoky_days=()).frame()
+    day, device = frame["time"].dt.day - 2, frame["device"]
+    frame.loc[(device == "bus-0") & (day == 0), "pm25 (ug/m3)"] *= 0.4
+    frame.loc[device == "bus-1", "pm25 (ug/m3)"] *= 1 + 0.12 * (day - 3).clip(0)
+    frame.loc[device == "bus-2", ["lat", "lon"]] = 48, 11
+    box = frame[device == "bus-2"].assign(device="kerb")
+    box["co2 (ppm)"] = 410 + box["co2 (ppm)"] / 100
+    box["co (ppm)"] += 3
+    found = assess_fleet(pd.concat([frame, box], ignore_index=True))
+    [finding] = found.findings.itertuples()
+    assert finding.device == "bus-1"
+    assert "cabin filter" in finding.advice
+    assert "calibrate" in finding.advice
+    assert found.vehicles["device"].tolist() == [f"bus-{number}" for number in range(6)]
+    assert "fixed station" in found.notes.set_index("device").loc["kerb", "note"]
+
+
+def test_a_leak_is_found_on_a_bus_that_has_another_route_each_day():
+    frame = replace(SMALL, buses=4, has=(), dirt=(1,), faults=[(0, "leak", 7)]).frame()
+    found = assess_fleet(frame.assign(route=frame["device"] + frame["time"].dt.day.astype(str)))
+    assert named(found) == {("bus-0", "exhaust-leak")}
+
+
 def test_a_gross_leak_needs_no_other_bus():
     frame = SMALL.bus(0)
     frame["co (ppm)"] += 20

@@ -67,11 +67,16 @@ def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("places")
     buses = [bus(1), bus(2, gain=1.5), bus(3, LONE_JUNCTION[0], gain=3, leak=4)]
     blind = bus(4).drop(columns=["lat", "lon"])
-    pd.concat([*buses, blind]).to_parquet(folder / "buses.parquet")
+    # The second has its positions in a file of their own.
+    apart = buses.pop(1).drop(columns="device")
+    for kind, columns in {"gps": ["time", "lat", "lon"], "air": apart.columns[:3]}.items():
+        (folder / "data" / kind).mkdir(parents=True)
+        apart[columns].to_parquet(folder / "data" / kind / "bus-2.parquet")
+    pd.concat([*buses, blind]).to_parquet(folder / "data" / "buses.parquet")
     with zipfile.ZipFile(folder / "feed.zip", "w") as feed:
         for name, text in FEED.items():
             feed.writestr(name, text)
-    run(folder / "buses.parquet", "--out", folder / "out", "--gtfs", folder / "feed.zip")
+    run(folder / "data", "--out", folder / "out", "--gtfs", folder / "feed.zip")
     return folder / "out"
 
 
@@ -114,7 +119,7 @@ def test_a_spot_is_named_by_its_nearest_stop_if_that_is_near(out):
 
 
 def test_four_days_make_no_map_and_the_report_says_why(out):
-    run(out.parent / "buses.parquet", "--out", out.parent / "short", "--to", "2027-01-19")
+    run(out.parent / "data", "--out", out.parent / "short", "--to", "2027-01-19")
     assert features(out.parent / "short") == []
     assert "No hot spots could be looked for" in (out.parent / "short/report.html").read_text()
 

@@ -105,15 +105,16 @@ def _tables(
 
 
 def _possible(block: Block, name: str) -> Floats:
-    values, about = block.values[:, block.names.index(name)], quantity(name)
-    return np.where((values >= about.low) & (values <= about.high), values, np.nan)
+    values, about = block.values[:, block.names.index(name)].copy(), quantity(name)
+    values[(values < about.low) | (values > about.high)] = np.nan
+    return values
 
 
 def _cells(track: Block, *, may_park: bool) -> Ints:
     """Each row's cell. It is 0 without a position, and while parked."""
     lat, lon = _possible(track, "lat"), _possible(track, "lon")
     # A receiver without a fix may say 0, 0.
-    rows = np.flatnonzero(np.hypot(lat, lon) > 0)
+    rows = np.flatnonzero(abs(lat) + abs(lon) > 0)
     if may_park:
         rows = rows[~_parked(track.times[rows], lat[rows], lon[rows])]
     north, east = (np.rint(one[rows] * SQUARES_PER_DEGREE).astype(np.int64) for one in (lat, lon))
@@ -131,12 +132,13 @@ def _cell(north: int, east: int) -> int:
 def _parked(times: Floats, lat: Floats, lon: Floats) -> Bools:
     """Each stay from its first row to its last. One that passes the same place again is none."""
     later = times.searchsorted(times + PARKED_S).clip(max=len(times) - 1)
-    halfway = (np.arange(len(times)) + later) // 2
-    squeeze = np.cos(np.radians(lat))
-    stays = times[later] - times >= PARKED_S
-    for other in (halfway, later):
-        degrees = np.hypot(lat[other] - lat, (lon[other] - lon) * squeeze)
-        stays &= degrees * METRES_PER_DEGREE < PARKED_M
+    is_near = abs(lat[later] - lat) * METRES_PER_DEGREE < PARKED_M
+    stays = is_near & (times[later] - times >= PARKED_S)
+    rows = np.flatnonzero(stays)
+    squeeze = np.cos(np.radians(lat[rows]))
+    for other in ((rows + later[rows]) // 2, later[rows]):
+        degrees = np.hypot(lat[other] - lat[rows], (lon[other] - lon[rows]) * squeeze)
+        stays[rows] &= degrees * METRES_PER_DEGREE < PARKED_M
     return np.maximum.accumulate(np.where(stays, later, -1)) >= np.arange(len(times))
 
 
