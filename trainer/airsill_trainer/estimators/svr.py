@@ -7,10 +7,11 @@ from itertools import product
 import numpy as np
 
 from airsill.core.arrays import Bools, Floats
-from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, rmse, spread, thin
+from airsill_trainer.estimators.base import SEARCH_ROWS, Regressor, hold_out, spread, thin
 from airsill_trainer.estimators.functions import Gaussians, Scaling
 from airsill_trainer.estimators.mars import MARS
 from airsill_trainer.estimators.svr_solver import CENTRES, solve
+from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, stage, tracked
 
 CS = (500.0, 1000.0, 2000.0)
@@ -55,6 +56,7 @@ class TunedSVR(Regressor):
     The paper picks the cell by training error. We pick it on the last `validation` share of the
     rows, then refit on all. The target is rescaled to the spread of the paper's, so that the grid
     suits any unit. `tuning_` lists each cell's held-out RMSE, and `best_params_` is the winner.
+    No fit has more than `centres`.
     """
 
     Cs: Sequence[float] = CS
@@ -63,6 +65,7 @@ class TunedSVR(Regressor):
     validation: float = 0.2
     progress: Progress | None = None
     random_state: int | None = 0
+    centres: int = CENTRES
 
     def _select(self, X: Floats, y: Floats) -> Bools | None:
         return None
@@ -78,7 +81,8 @@ class TunedSVR(Regressor):
         scaled = [(C * unit * len(earlier) / len(train), epsilon * unit) for C, epsilon in cells]
         tuning = []
         for sigma in tracked(self.sigmas, "Tuning the SVR", self.progress):
-            models = solve(X[train], y[train], _kernel(scaling, sigma), scaled, CENTRES, rng)
+            kernel = _kernel(scaling, sigma)
+            models = solve(X[train], y[train], kernel, scaled, self.centres, rng)
             errors = _predict_all(models, X[held]) - y[held]
             for (C, epsilon), error in zip(cells, errors, strict=True):
                 tuning.append({"C": C, "epsilon": epsilon, "sigma": sigma, "rmse": rmse(error)})
@@ -86,7 +90,7 @@ class TunedSVR(Regressor):
         with stage("Fitting the SVR", self.progress):
             kernel = _kernel(scaling, best["sigma"])
             cell = (best["C"] * unit, best["epsilon"] * unit)
-            [model] = solve(X, y, kernel, [cell], CENTRES, rng, prune=True)
+            [model] = solve(X, y, kernel, [cell], self.centres, rng, prune=True)
         return model
 
 
