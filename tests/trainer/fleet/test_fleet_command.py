@@ -151,15 +151,16 @@ def test_a_stored_day_is_read_again_only_if_it_was_revised(kind, tmp_path, reque
     assert summarised(tmp_path, source) == (1, {"a": 5, "o'bus": 5})
 
 
-def test_dask_workers_make_the_same_summary(tmp_path):
+def test_dask_workers_make_the_same_summary_which_ends_with_the_readings(tmp_path):
     import distributed
 
-    write_day(tmp_path / "a.csv", 0, 4)
+    write_day(tmp_path / "a.csv", 22 / 24, 4)
     local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(1, **local) as cluster:
         found = assess_fleet(tmp_path / "a.csv", scheduler=cluster.scheduler_address)
         assert cluster.workers[0].state.executed_count
     assert found.vehicles["co"].tolist() == [approx(4, abs=0.01)]
+    assert found.vehicles[["days", "hours"]].to_numpy().tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(

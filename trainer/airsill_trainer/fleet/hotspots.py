@@ -76,7 +76,8 @@ def spots(db: duckdb.DuckDBPyConnection, drifting: pd.DataFrame, feed: Feed | No
     A sensor is left out from when it is `drifting`: by `device`, `quantity` and `since`.
     """
     db.register("drifting", drifting)
-    found = [spot for name in LOWEST for spot in _of_quantity(db, name)]
+    mapped = {name for (name,) in db.sql("SELECT DISTINCT quantity FROM cells").fetchall()}
+    found = [spot for name in LOWEST if name in mapped for spot in _of_quantity(db, name)]
     if feed:
         places = {spot.cell: spot for spot in found}
         stops = {cell: feed.nearest_stop(spot.lat, spot.lon) for cell, spot in places.items()}

@@ -46,7 +46,10 @@ def slots_of(data: DeviceData) -> pa.Table:
 
 def _table(data: DeviceData, run: Intervals) -> pa.Table:
     air = join([run], names=(*POLLUTANTS, *CONTEXT))
-    rows = np.flatnonzero(air.sent[:, [name != "off_duty" for name in air.names]].any(axis=1))
+    sent = air.sent[:, [name != "off_duty" for name in air.names]].any(axis=1)
+    # A last reading that holds a little past midnight must not add a day.
+    is_tail = (air.times > data.last) & (air.coverage.max(axis=1) < 0.5)
+    rows = np.flatnonzero(sent & ~is_tail)
     times, routes = air.times[rows], data.labels.get(ROUTE, ())
     columns: dict[str, object] = {
         "device": [data.device] * len(rows),
