@@ -137,7 +137,7 @@ def _headless(watched: Watched, broker: Mqtt, console: Console, footer: str) -> 
 
 
 def _live(watched: Watched, broker: Mqtt, console: Console, footer: str) -> None:
-    footer += f"\n{LIVE_SPEED} times real time. Ctrl-C ends the demo."
+    footer += f"\n{LIVE_SPEED} times real time. Ctrl-C ends the demo with a fleet report."
     with (
         Live(
             get_renderable=lambda: screen(

@@ -4,7 +4,7 @@ The background is the vehicle's own. That takes out the hour's weather and traff
 filter, its sensor's gain and any leak, which all travel with it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -47,19 +47,40 @@ CELLS = pa.schema(
 )
 
 
-def cells_of(data: DeviceData, slots: pa.Table) -> pa.Table:
-    """Its `slots` say when the vehicle was in service, and its sensors were trusted."""
-    blocks = [_as_block(data.data)] if isinstance(data.data, Intervals) else data.data
-    tracks = [block for block in blocks if {"lat", "lon"} <= set(block.names)]
+def cells_of(data: DeviceData, slots: pa.Table, track: Block | None = None) -> pa.Table:
+    """Its `slots` say when the vehicle was in service, and its sensors were trusted.
+
+    A `track` is for data that has no positions of its own.
+    """
+    blocks = _blocks(data)
+    track = track or _longest_track(blocks)
     tables = [CELLS.empty_table()]
-    if tracks:
-        track = max(tracks, key=lambda block: len(block.times))
-        tables += _tables(data, [one for one in blocks if LOWEST.keys() & one.names], track, slots)
+    if track and (mapped := _mapped(blocks)):
+        tables += _tables(data, mapped, track, slots)
     return pa.concat_tables(tables)
 
 
-def _as_block(air: Intervals) -> Block:
-    return Block("", air.names, air.times, air.mean, air.interval_s)
+def track_of(data: DeviceData) -> Block | None:
+    return _longest_track(_blocks(data))
+
+
+def has_air_to_map(data: DeviceData) -> bool:
+    return bool(_mapped(_blocks(data)))
+
+
+def _blocks(data: DeviceData) -> Sequence[Block]:
+    if isinstance(air := data.data, Intervals):
+        return [Block("", air.names, air.times, air.mean, air.interval_s)]
+    return air
+
+
+def _longest_track(blocks: Sequence[Block]) -> Block | None:
+    tracks = (block for block in blocks if {"lat", "lon"} <= set(block.names))
+    return max(tracks, key=lambda block: len(block.times), default=None)
+
+
+def _mapped(blocks: Sequence[Block]) -> list[Block]:
+    return [block for block in blocks if LOWEST.keys() & block.names]
 
 
 def _tables(
@@ -84,15 +105,16 @@ def _tables(
 
 
 def _possible(block: Block, name: str) -> Floats:
-    values, about = block.values[:, block.names.index(name)], quantity(name)
-    return np.where((values >= about.low) & (values <= about.high), values, np.nan)
+    values, about = block.values[:, block.names.index(name)].copy(), quantity(name)
+    values[(values < about.low) | (values > about.high)] = np.nan
+    return values
 
 
 def _cells(track: Block, *, may_park: bool) -> Ints:
     """Each row's cell. It is 0 without a position, and while parked."""
     lat, lon = _possible(track, "lat"), _possible(track, "lon")
     # A receiver without a fix may say 0, 0.
-    rows = np.flatnonzero(np.hypot(lat, lon) > 0)
+    rows = np.flatnonzero(abs(lat) + abs(lon) > 0)
     if may_park:
         rows = rows[~_parked(track.times[rows], lat[rows], lon[rows])]
     north, east = (np.rint(one[rows] * SQUARES_PER_DEGREE).astype(np.int64) for one in (lat, lon))
@@ -110,12 +132,13 @@ def _cell(north: int, east: int) -> int:
 def _parked(times: Floats, lat: Floats, lon: Floats) -> Bools:
     """Each stay from its first row to its last. One that passes the same place again is none."""
     later = times.searchsorted(times + PARKED_S).clip(max=len(times) - 1)
-    halfway = (np.arange(len(times)) + later) // 2
-    squeeze = np.cos(np.radians(lat))
-    stays = times[later] - times >= PARKED_S
-    for other in (halfway, later):
-        degrees = np.hypot(lat[other] - lat, (lon[other] - lon) * squeeze)
-        stays &= degrees * METRES_PER_DEGREE < PARKED_M
+    is_near = abs(lat[later] - lat) * METRES_PER_DEGREE < PARKED_M
+    stays = is_near & (times[later] - times >= PARKED_S)
+    rows = np.flatnonzero(stays)
+    squeeze = np.cos(np.radians(lat[rows]))
+    for other in ((rows + later[rows]) // 2, later[rows]):
+        degrees = np.hypot(lat[other] - lat[rows], (lon[other] - lon[rows]) * squeeze)
+        stays[rows] &= degrees * METRES_PER_DEGREE < PARKED_M
     return np.maximum.accumulate(np.where(stays, later, -1)) >= np.arange(len(times))
 
 
