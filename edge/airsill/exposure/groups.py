@@ -1,12 +1,12 @@
 """Devices that are judged by a profile, packs and an interval of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
 
+from airsill.core.patterns import is_named, may_overlap
 from airsill.exposure.guidelines import load_limits
 from airsill.exposure.limits import Limit
 from airsill.exposure.options import parse_interval, profile_named
@@ -31,7 +31,7 @@ class DeviceGroup(Struct, frozen=True):
         return parse_interval(self.interval or profile_named(self.profile).interval)
 
     def has(self, device: str) -> bool:
-        return any(device == name or fnmatchcase(device, name) for name in self.names)
+        return is_named(device, self.names)
 
     def limits(self, on: date | None = None) -> tuple[Limit, ...]:
         given = self.guidelines
@@ -41,6 +41,15 @@ class DeviceGroup(Struct, frozen=True):
 
 
 EVERY_DEVICE = ("*",)
+
+
+def groups_within_reach(groups: Iterable[DeviceGroup], pattern: str) -> Iterator[DeviceGroup]:
+    """The groups that devices of this name or pattern may be in. In doubt, a group counts."""
+    for group in groups:
+        if any(may_overlap(pattern, name) for name in group.names):
+            yield group
+        if group.has(pattern):
+            return
 
 
 def group_of(groups: Iterable[DeviceGroup], device: str) -> DeviceGroup:

@@ -324,16 +324,16 @@ class Subscriber:
             self._resent.append(len(self._arrived))
         if message.qos:
             self.unacknowledged.append(message.mid)
-        self._arrived.append(_message(message, self._read_at, self._backlog_is_old))
+        self._arrived.append(_message(message, self._read_at, self._backlog_is_old, self.draining))
         self._arrived_bytes += len(message.payload)
         self._backlog += 1
 
 
-def _message(message: MQTTMessage, now: float, is_old: bool) -> Message:
+def _message(message: MQTTMessage, now: float, is_old: bool, catching_up: bool) -> Message:
     try:
         topic = message.topic
     except UnicodeDecodeError:  # A broker should have refused it.
         topic = "\N{REPLACEMENT CHARACTER}"
     # One byte too many is enough for the payload to be rejected.
     payload = bytes(message.payload[: MAX_PAYLOAD_BYTES + 1])
-    return Message(topic, payload, now, message.retain, message.mid, queued=is_old)
+    return Message(topic, payload, now, message.retain, message.mid, is_old, catching_up)

@@ -26,6 +26,7 @@ HOSTILE = [
     "W" * 64,
     "حافلة 🚌",
 ]
+LONG_NAME = ("Автобусный парк, маршрут сорок " * 9)[:249] + "都営\u3000バス🚌"
 PACK = """
 [[limits]]
 quantity = "co2"
@@ -91,7 +92,7 @@ def settle(site):
             and received
         )
 
-    until(is_judged, 60)
+    site.until(is_judged)
     site.clock.pause()
 
 
@@ -123,6 +124,7 @@ def site(start_timed_site, pack):
                 series("plume", "no2", minutes(), no2=lambda at: near(plume_ppb(at))(at)),
                 series("half-dead", "gas", minutes(end=3600), co2=near(600)),
                 series("half-dead", "pm", minutes(), pm25=near(8)),
+                series(LONG_NAME, "gas", minutes(6600), co2=near(600)),
                 series("new", "gas", minutes(6600), co2=near(600)),
                 series("stuffy", "gas", minutes(6600), co2=near(2600)),
                 *(series(name, name, minutes(), co2=near(700)) for name in HOSTILE),
@@ -264,6 +266,13 @@ def test_hostile_names_stay_text_and_fit_the_screen(site, visit, width):
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_the_longest_name_fits_a_phone(site, visit):
+    page = visit(site, 360, device=LONG_NAME)
+    expect(page.locator(".plot")).to_be_visible()
+    assert LONG_NAME in page.text_content("h1")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_a_device_that_was_never_heard_is_named(site, visit):
     page = visit(site, device="bus-9")
     expect(page.locator(".top")).to_contain_text("bus-9The agent knows no device of this name")
@@ -321,6 +330,16 @@ def test_faults_are_in_plain_words_and_blame_no_sensor(start_timed_site, tmp_pat
         expect(page.locator("li", has_text="broken.toml").locator("b")).to_have_text("Calibrations")
 
 
+def test_a_message_that_is_not_used_is_shown_with_its_topic_as_text(start_timed_site, visit):
+    with start_timed_site() as site:
+        site.send((f"sensors/bus/<b>{n}", {"x": 1}) for n in range(70))
+        page = visit(site, view="system")
+        reason = "the device has 64 sensors in use, which is the limit"
+        row = page.get_by_role("listitem").filter(has_text=reason)
+        expect(row).to_contain_text("sensors/bus/<b>69")
+        expect(row).to_contain_text("6 messages")
+
+
 def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
     with start_timed_site(ROLLOUT) as site:
         now = time.time()
@@ -328,13 +347,14 @@ def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
             ("sensors/bus/gas", {"time": now - ago, "co": 250, "co2": 900 + ago})
             for ago in range(60, 0, -5)
         )
+        site.until(lambda: site.agent.status.devices[0].alerts)
         page = visit(site, device="bus")
         command = page.locator(".standing code").inner_text().split()
         assert command[:3] == ["airsill", "acknowledge", "CONFIG"]
         run, config = partial(CliRunner().invoke, catch_exceptions=False), str(site.config)
         run(upkeep.acknowledge, [config, command[3], "--reason", "<b>Towed</b> in"])
         run(upkeep.silence, [config, "bus", "--for", "2h", "--reason", "New exhaust"])
-        until(lambda: site.agent.status.devices[0].silence)
+        site.until(lambda: site.agent.status.devices[0].silence)
         tick(page)
         expect(page.locator(".standing")).to_contain_text(
             re.compile("Critical.*Acknowledged by .*: <b>Towed")
@@ -352,14 +372,10 @@ def test_upkeep_the_demand_and_the_revision_are_shown(start_timed_site, visit):
         )
 
 
-def test_a_device_known_only_from_a_retained_message_is_not_green(start_site, visit):
-    with start_site() as site:
-        site.agent.stop()
-        site.broker.kill()
-        site.broker.start()
-        site.broker.publish(series("parked", "gas", [0], co2=600), retain=True)
-        site.broker.publish([("sensors/undated/gas", {"co2": 600})], retain=True)
-        site.agent.start()
+def test_a_device_known_only_from_a_retained_message_is_not_green(start_timed_site, visit):
+    kept = [*series("parked", "gas", [0], co2=600), ("sensors/undated/gas", {"co2": 600})]
+    with start_timed_site(retained=kept) as site:
+        site.until(lambda: len(site.agent.status.devices) == 2)
         for name in ("parked", "undated"):
             page = visit(site, device=name)
             expect(page.locator(".standing h2")).to_have_text("No data")
@@ -440,7 +456,7 @@ def test_a_new_alarm_is_seen_whichever_bus_is_open(fleet, visit):
     expect(page.locator("#alarms")).to_have_text("Critical elsewhere: bus-100, bus-77")
 
 
-def test_forecasts_and_virtual_sensors_are_labelled(start_site, visit, tmp_path):
+def test_forecasts_and_virtual_sensors_are_labelled(start_timed_site, visit, tmp_path):
     def no2(at):
         return 30 + 10 * math.sin(at / 1000) + math.sin(at)
 
@@ -454,8 +470,9 @@ def test_forecasts_and_virtual_sensors_are_labelled(start_site, visit, tmp_path)
         result = train_model(read_recordings([tmp_path / "past.csv"]), options, Method("mars"))
         bundle.write(tmp_path / target, result.files)
         tables += f'[[models]]\npath = "{tmp_path / target}"\n'
-    with start_site('profile = "roadside"', tables) as site:
+    with start_timed_site('profile = "roadside"', tables) as site:
         site.send(series("box", "gas", minutes(end=4 * 3600), no2=no2))
+        settle(site)
         page = visit(site, span="3h")
         daily = limit_row(page, "NO2 daily mean").filter(has_text="who")
         expect(daily).to_contain_text("period from 00:00")
@@ -504,6 +521,8 @@ def buses(start_timed_site):
                 series("fading", "pm", minutes(end=1680), pm10=near(20)),
                 series("trace", "gas", half_hour, so2=near(0.016), pm25=near(8), pn03_04=near(900)),
                 *map(leak, range(-11, -1)),
+                series("dead", "quad", minutes(end=900), co2=near(700), co=near(2), no2=near(20)),
+                series("dead", "pm", half_hour, pm25=near(8)),
                 series("deaf", "gas", half_hour, co2=near(430), passengers=60),
             )
         )
@@ -548,6 +567,15 @@ def test_the_headline_is_not_green_beside_a_tile_without_data(buses, visit):
     page = visit(buses, device="fading")
     expect(page.locator(".tile", has_text="PM10")).to_contain_text("No data")
     expect(page.locator(".standing")).to_have_text("Cannot tellThere is no current reading of PM10")
+
+
+def test_a_dead_instrument_is_one_notice_that_names_its_gases_and_has_one_command(buses, visit):
+    page, told = visit(buses), "The CO, CO2 and NO2 sensor sends no usable readings"
+    page.locator(".device", has_text=told).click()
+    expect(page.locator(".standing .reason")).to_have_text(told)
+    expect(page.locator("code")).to_have_text(
+        re.compile(r"^airsill acknowledge CONFIG( \w{6}){3}$")
+    )
 
 
 def test_a_driver_sees_what_to_do_on_one_screen(buses, visit):
