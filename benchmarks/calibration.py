@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [--buses 25] [--weeks 4]
 
-docs/calibration.md has the method and the figures.
+docs/methods/calibration.md has the method and the figures.
 """
 
 import argparse

@@ -15,6 +15,7 @@ from airsill import config
 from servers import free_port, until
 
 ROOT = Path(__file__).parents[2]
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 @pytest.mark.skipif(not shutil.which("mosquitto_pub"), reason="install mosquitto-clients")
@@ -59,7 +60,7 @@ def test_the_examples_run(tmp_path, mosquitto, influx):
     assert [row["state"] for row in states] == ["firing", "resolved"]
 
 
-@pytest.mark.parametrize("page", ["settings.md", "training.md", "status-page.md"])
+@pytest.mark.parametrize("page", ["install.md", "calibration.md", "status-page.md", "training.md"])
 def test_the_manual_s_settings_load(page, tmp_path):
     examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert examples
@@ -70,12 +71,12 @@ def test_the_manual_s_settings_load(page, tmp_path):
 
 
 def test_the_readme_links_every_page():
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text()))
-    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
+    linked = set(re.findall(r"\]\((docs/[\w/-]+\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES}
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *PAGES):
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             file = page.parent / target if target else page
             assert file.exists(), f"{page.name} links to {target}"
@@ -83,3 +84,14 @@ def test_every_link_in_the_manual_leads_somewhere():
                 titles = re.findall(r"^#+ (.*)", file.read_text(), re.M)
                 anchors = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
                 assert anchor in anchors, f"{page.name} links to {target}#{anchor}"
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("edge", "trainer", "simulators", "deploy", "benchmarks")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*")]
+    texts = [file.read_text() for file in files if file.suffix in (".py", ".sh", ".toml", ".yaml")]
+    # A preset's `reference` names pages of other projects.
+    ours = re.sub(r"^reference = .*", "", "\n".join(texts), flags=re.M)
+    named = set(re.findall(r"docs/[\w/-]+\.md", ours))
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

@@ -1,4 +1,4 @@
-"""Reads recordings, judges exposure, and trains and runs models. See docs/python.md."""
+"""Reads recordings, judges exposure, and trains and runs models. See docs/reference/python.md."""
 
 from typing import TYPE_CHECKING
 

@@ -312,7 +312,7 @@ def calibrate(
     out, report
         The calibration file, and an HTML report.
     reference_unit, terms, device, sensor, serial, since, until
-        The options of docs/calibration.md. `since` is `--from`.
+        The options of `airsill calibrate`. `since` is `--from`.
 
     Returns
     -------

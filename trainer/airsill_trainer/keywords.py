@@ -39,7 +39,7 @@ OPTION_WITH_VALUE = re.compile(
 
 
 class FileKeywords(TypedDict, total=False):
-    """The file options of docs/files.md, as keywords."""
+    """The file options of `airsill inspect`, as keywords."""
 
     columns: Mapping[str, str]
     units: Mapping[str, str]

@@ -17,7 +17,7 @@ LOG_FLOOR = 0.01
 
 
 def score(observed: ArrayLike, predicted: ArrayLike) -> Scores:
-    """All measures of agreement, by the names in docs/scores.md.
+    """All measures of agreement, by the names in docs/reference/scores.md.
 
     Parameters
     ----------

@@ -79,7 +79,7 @@ class TrainedModel:
         -------
         The columns of `airsill predict`: `time` (the start of the interval predicted, in the
         model's zone), `predicted`, `lower` and `upper`, in the model's `unit`, and the others of
-        docs/training.md. An interval for which the model abstains has no row.
+        docs/reference/results.md. An interval for which the model abstains has no row.
         The reasons are logged, and are in `attrs["notes"]`.
 
         Example
@@ -132,7 +132,7 @@ def train(
         How far ahead to forecast, as in "15min", or a list. The default estimates the present.
     model, interval, inputs, input_set, split, cross_validate, seed, neighbours, above, profile,
     plain, force
-        The options of those names in docs/training.md.
+        The options of those names of `airsill train`.
 
     Returns
     -------

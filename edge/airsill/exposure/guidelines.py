@@ -122,7 +122,7 @@ def _read(path: Path) -> Pack:
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path}: {error}. A pack is TOML, with a [[limits]] table for each limit "
-            "(see docs/guidelines.md)."
+            "(see docs/reference/guidelines.md)."
         ) from None
     entries = table.pop("limits")
     shared = {"source": path.name} | table

@@ -1,4 +1,4 @@
-"""The engine's records as InfluxDB points. docs/stored-data.md describes them."""
+"""The engine's records as InfluxDB points. docs/reference/stored-data.md describes them."""
 
 from collections.abc import Mapping
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Calibration files, read and checked. docs/calibration.md describes them."""
+"""Calibration files, read and checked. See docs/reference/calibration-files.md."""
 
 import hashlib
 import tomllib

@@ -18,7 +18,7 @@ from airsill.errors import InputError, PayloadError
 from released import busy
 from rig import HOUR, T0
 
-MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/python.md"
 
 
 def run(engine, values, every_s=10):

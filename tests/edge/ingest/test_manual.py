@@ -8,7 +8,7 @@ import msgspec
 from airsill.ingest.decoder import Decoder
 from airsill.ingest.sensor_config import FieldConfig, SensorConfig, preset_names
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[3] / "docs/reference"
 MANUAL = "".join((DOCS / page).read_text("utf-8") for page in ("sensors.md", "mappings.md"))
 
 

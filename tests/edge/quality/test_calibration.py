@@ -120,7 +120,7 @@ def test_a_sensor_that_sends_its_fields_apart_is_corrected_once_and_can_saturate
 
 
 def test_the_manuals_file_gives_its_worked_number(calibrated):
-    manual = (Path(__file__).parents[3] / "docs/calibration.md").read_text("utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/calibration-files.md").read_text("utf-8")
     rig = calibrated(manual.split("```toml\n")[1].split("```")[0])
     rig.series(0, 60, 10, device="bus-12", pm25=100, rh=80)
     assert means(rig, "pm25", "bus-12")[20] == pytest.approx(51.2)

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[3] / "docs/python.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/python.md"
 
 
 def test_the_analysis_runs_as_written_and_shows_what_the_page_says(tmp_path, monkeypatch):

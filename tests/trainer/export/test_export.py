@@ -140,7 +140,7 @@ def test_there_must_be_rows_to_check_on(rows):
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs/models.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/models.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(manual.split("```python")[1].split("```")[0], names := {})
     found = run(onnx.load("model.onnx"), names["X"])

@@ -1,4 +1,4 @@
-"""The methods of both papers as scikit-learn regressors. docs/models.md describes them."""
+"""The methods of both papers as scikit-learn regressors. See docs/reference/models.md."""
 
 from airsill_trainer.estimators.genetic import GART, GeneticNetwork
 from airsill_trainer.estimators.mars import MARS

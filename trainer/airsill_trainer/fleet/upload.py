@@ -1,4 +1,4 @@
-"""A review as InfluxDB points, for Grafana. docs/stored-data.md describes them.
+"""A review as InfluxDB points, for Grafana. docs/reference/stored-data.md describes them.
 
 A point cannot be taken back, so each run writes every series again, and `listed` says if it counts.
 """
