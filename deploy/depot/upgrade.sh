@@ -20,10 +20,14 @@ start() {
   check_address "$1"
   [[ $(setting INFLUX_WRITE_PASSWORD) ]] || fail "$PWD/.env is not that of a 0.2.0 depot."
   if [[ ! $(setting DEPOT_ADDRESS) ]]; then
-    printf '\nDEPOT_ADDRESS=%s\nINFLUX_UPLOAD_PASSWORD=%s\nUNENCRYPTED_LISTEN=%s\n' \
-      "$1" "$(secret)" "$(setting LISTEN)" >>.env
-    echo "MQTT_AGENT_PASSWORD=$(secret)" >>.env
-    echo "MQTT_CONTROLLER_PASSWORD=$(secret)" >>.env
+    cat >>.env <<END
+
+DEPOT_ADDRESS=$1
+INFLUX_UPLOAD_PASSWORD=$(secret)
+UNENCRYPTED_LISTEN=$(setting LISTEN)
+MQTT_AGENT_PASSWORD=$(secret)
+MQTT_CONTROLLER_PASSWORD=$(secret)
+END
   fi
   [[ $(setting DEPOT_ADDRESS) == "$1" ]] ||
     fail "The upgrade was started for $(setting DEPOT_ADDRESS). See \"Certificates\" in docs/depot.md."

@@ -40,10 +40,11 @@ def messages():
 @pytest.fixture(scope="module")
 def depot(tmp_path_factory, airsill):
     folder, settings = tmp_path_factory.mktemp("depot"), 'device = "depot"\nclock = "system"\n'
-    airsill("simulate", "--history", folder, "--roadside=0", "--duration=4d", "--interval=5min")
+    history = ["--roadside=0", "--start=2026-01-05", "--duration=4d", "--interval=5min"]
+    airsill("simulate", "--history", folder, *history)
     for name, options in MODELS.items():
         recipe = ["--target=co2", "--model=mars", "--inputs=passengers,speed", *options]
-        airsill("train", folder / "bus-1.csv", *recipe, "--out", folder / name)
+        airsill("train", folder / "bus-1.csv", *recipe, "--force", "--out", folder / name)
         settings += f'[[models]]\npath = "../{name}"\ndevices = ["bus-1"]\n'
     with Influx(folder / "influx") as influx:
         with (

@@ -27,7 +27,7 @@ def test_there_is_no_default_password(depot):
         assert address in depot.run("./setup.sh", "a@example.org", address, status=2).stderr
     depot.run("./setup.sh", "a@example.org")
     made = (depot.folder / ".env").read_text()
-    assert len(set(re.findall(r"=([0-9a-f]{32})\n", made))) == 7
+    assert len(set(re.findall(r"=([0-9a-f]{32})\n", made))) == 8
     depot.run("./setup.sh", "a@example.org", status=2)
     assert (depot.folder / ".env").read_text() == made
 
