@@ -33,6 +33,7 @@ from airsill_trainer import assess_fleet
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.review import FleetRequest
 from airsill_trainer.models.fleet_review import review_in
+from commands import apart
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from other_fleet import EVERYTHING, FIRST_DAY, KINDS, Depot
@@ -188,7 +189,7 @@ def speed(buses, kept):
     """A file for each bus and month, and then a file for each bus with one more day."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        month, day = write_month(kept or folder, buses)
+        month, day = apart(write_month, kept or folder, buses)
         command = ["airsill", "fleet", "--out", folder / "out", "--jobs", "1"]
         timed("pandas, the month", [sys.executable, "-c", PANDAS, folder, *month])
         timed("airsill, the month for the first time", [*command, *month])

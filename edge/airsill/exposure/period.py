@@ -111,9 +111,9 @@ class PeriodVerdicts:
         grade: int = 0,
     ) -> None:
         """Keep the window with the highest figure. Of equal ones, the best covered."""
-        rows = np.flatnonzero(among)
-        top = float(figure[rows, column].max())
-        rows = rows[figure[rows, column] >= top - ROUNDING * abs(top)]
+        figures = np.where(among, figure[:, column], -np.inf)
+        top = float(figures.max())
+        rows = np.flatnonzero(figures >= top - ROUNDING * abs(top))
         row = int(rows[stats.coverage[rows, column].argmax()])
         rank = grade, float(f"{top:.8g}"), stats.coverage.item(row, column)
         limit = stats.limits[column]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from airsill.core.arrays import Floats
+from airsill.core.arrays import Floats, Ints
 from airsill.core.quantities import quantity
 from airsill.core.spans import Span
 from airsill.core.time import DAY_S
@@ -80,11 +80,14 @@ class Flatline(Struct):
         before = self.last_time if math.isfinite(self.last_time) else times.item(0)
         gaps_s = np.minimum(_changes(before, times), LONGEST_STEP_S)
         seconds = np.where(np.isnan(durations), gaps_s, durations)
-        least = np.fmin.accumulate(np.where(steps > 0, steps, self.resolution))
-        highest = np.maximum.accumulate(values)
-        for first, stop in _worth_a_look(steps):
-            self.highest = max(self.highest, highest.item(first))
-            self.resolution = min(self.resolution, least.item(first))
+        firsts, stops = _worth_a_look(steps)
+        # Each run takes in the readings since the one before it began.
+        since = np.concatenate(((0,), firsts[:-1] + 1))
+        least = np.minimum.reduceat(np.where(steps > 0, steps, math.inf), since)
+        highest = np.maximum.reduceat(values, since)
+        for run, (first, stop) in enumerate(zip(firsts.tolist(), stops.tolist(), strict=True)):
+            self.highest = max(self.highest, highest.item(run))
+            self.resolution = min(self.resolution, least.item(run))
             if self._take(values.item(first), stop - first, steps.item(first), times.item(first)):
                 is_mean = durations.item(first) > 900
                 self._rest(name, times[first:stop], seconds[first:stop], declared, is_mean)
@@ -173,7 +176,7 @@ def _changes(before: float, values: Floats) -> Floats:
     return values - np.concatenate(((before,), values[:-1]))
 
 
-def _worth_a_look(steps: Floats) -> list[tuple[int, int]]:
+def _worth_a_look(steps: Floats) -> tuple[Ints, Ints]:
     """Of runs of equal readings: the long ones, and those close enough to a long one or an end.
 
     The others only tell a sensor that is moving that it is moving still.
@@ -187,4 +190,4 @@ def _worth_a_look(steps: Floats) -> list[tuple[int, int]]:
         near = np.zeros(len(firsts), bool)
         near.put(np.flatnonzero(matters)[:, None] + around, True, mode="clip")
         firsts, stops = firsts[near], stops[near]
-    return list(zip(firsts.tolist(), stops.tolist(), strict=True))
+    return firsts, stops

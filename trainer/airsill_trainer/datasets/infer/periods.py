@@ -196,8 +196,8 @@ def _is_count(column: Column) -> bool:
 
 def is_daily(timeline: Timeline) -> bool:
     """Whether the rows give dates alone, to which a spreadsheet may have added midnight."""
-    seconds = timeline.stamps.seconds + (timeline.offset_s or 0)
-    if (seconds[:2] % DAY_S).any() or (seconds % DAY_S).any():
+    seconds, offset_s = timeline.stamps.seconds, timeline.offset_s or 0
+    if any(((some + offset_s) % DAY_S).any() for some in (seconds[:2], seconds)):
         return False
     return bool(np.ptp(seconds) or not timeline.text.matches(":").any())
 
