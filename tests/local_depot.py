@@ -83,7 +83,7 @@ class Database(Influx):
 
     def __init__(self, folder, environment):
         super().__init__(folder)
-        self.environment = {"INFLUXDB_HTTP_AUTH_ENABLED": environment["INFLUXDB_HTTP_AUTH_ENABLED"]}
+        self.environment = {k: v for k, v in environment.items() if k.startswith("INFLUXDB_HTTP_")}
         self.admin = environment["INFLUXDB_ADMIN_USER"], environment["INFLUXDB_ADMIN_PASSWORD"]
         self.logins = {
             right: tuple(environment[f"INFLUXDB_{right}_USER{end}"] for end in ("", "_PASSWORD"))

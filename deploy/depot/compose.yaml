@@ -49,6 +49,9 @@ services:
       INFLUXDB_DB: airsill
       INFLUXDB_REPORTING_DISABLED: "true"
       INFLUXDB_HTTP_AUTH_ENABLED: "true"
+      # Uploads wait their turn, or a fleet that comes home with backlogs takes gigabytes.
+      INFLUXDB_HTTP_MAX_CONCURRENT_WRITE_LIMIT: "4"
+      INFLUXDB_HTTP_MAX_ENQUEUED_WRITE_LIMIT: "1000"
       INFLUXDB_ADMIN_USER: admin
       INFLUXDB_ADMIN_PASSWORD: ${INFLUX_ADMIN_PASSWORD:?run ./setup.sh first}
       INFLUXDB_WRITE_USER: upload
