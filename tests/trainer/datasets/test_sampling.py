@@ -6,7 +6,7 @@ import pytest
 from airsill.errors import InputError
 from airsill_trainer import assess
 
-HOUR, WEEK = 3600, 7 * 86400
+HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
 
 
 def daily(header, cells, at=" 06:00"):
@@ -143,3 +143,30 @@ def test_a_running_total_may_have_its_newest_row_first(one):
 def test_a_length_as_pandas_writes_it_is_believed(one, cell, length_s):
     rows = "".join(f"2027-01-0{day} 08:00,{cell},5\n" for day in (2, 4, 6))
     assert one(f"time,duration,pm25\n{rows}").durations["pm25"] == length_s
+
+
+def test_a_short_sample_in_each_hour_is_no_hourly_mean(one):
+    rows = "".join(f"2027-01-04 0{hour}:00,2,5\n" for hour in range(4))
+    assert one(f"time,Minutes,pm25\n{rows}").durations["pm25"] == 120
+
+
+def test_the_second_that_a_frequent_reading_took_does_not_make_it_a_mean(one):
+    rows = "".join(f"2027-01-04 08:0{minute},1,5\n" for minute in range(4))
+    assert one(f"time,Measurement time (s),pm25\n{rows}").durations["pm25"] is None
+
+
+def test_an_elapsed_time_without_a_unit_is_asked_for_unless_it_counts_on(one, refusal):
+    assert "has no unit" in refusal(daily("Elapsed", [120] * 3))
+    assert one(daily("Elapsed", [120] * 3), columns={"Elapsed": "ignore"}).durations == {"co": DAY}
+    assert one(daily("Elapsed", [0, 24, 48])).durations == {"co": DAY}
+
+
+def test_a_row_without_a_length_gets_the_shortest(one):
+    blocks = one(daily("Duration (h)", [0.25, "", 0.5])).blocks
+    assert [(block.duration_s, len(block.times)) for block in blocks] == [(900, 2), (1800, 1)]
+
+
+@pytest.mark.parametrize("hours", [[0.25, 1.5], [1.5, 8]])
+def test_a_length_may_have_a_decimal_comma(one, hours):
+    text = daily("Duration (h)", hours).replace(",", ";").replace(".", ",")
+    assert [block.duration_s / HOUR for block in one(text).blocks] == hours

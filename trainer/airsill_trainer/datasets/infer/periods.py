@@ -39,8 +39,9 @@ FEW_LENGTHS = 5
 def with_averaging_column(table: Table, timeline: Timeline) -> Table:
     """With that role for a column such as "Duration" or "Run time (min)" that holds lengths.
 
-    They must fit between the rows, as a logger's running total does not. Under the plainest
-    headers it is enough that there are only a few.
+    They must fit between the rows, as a logger's running total does not, and the rows must be far
+    enough apart to pass for means. Under the plainest headers it is enough that there are only a
+    few lengths.
     """
 
     def is_averaging(column: Column) -> bool:
@@ -56,7 +57,7 @@ def with_averaging_column(table: Table, timeline: Timeline) -> Table:
             return True
         if _is_running_total(lengths_s, timeline):
             return False
-        return bool(SHORTEST_MEAN_S <= np.median(lengths_s) <= 1.05 * _step_s(timeline))
+        return bool(max(SHORTEST_MEAN_S, np.median(lengths_s)) <= 1.05 * _step_s(timeline))
 
     columns = [
         structs.replace(c, role="averaging") if is_averaging(c) else c for c in table.columns
@@ -83,13 +84,14 @@ def require_usable_durations(table: Table, timeline: Timeline) -> None:
         name = words(split_unit(column.header)[0])
         if not (column.filled and OF_LENGTHS.fullmatch(name)) or column.name:
             continue
-        if column.role not in (None, "averaging"):
+        is_elapsed = name == "elapsed" and not column.chosen and _repeats(column, timeline)
+        if column.role not in (None, "averaging") and not is_elapsed:
             continue
         if not (is_daily(timeline) or SHORTEST_MEAN_S <= _step_s(timeline) < np.inf):
             continue
         header, lengths_s = column.header, _in_column_s(column)
         bare = column.matches(r"^\d[\d.:]*$")
-        if lengths_s is None and "duration" in name and bare.any():
+        if lengths_s is None and ("duration" in name or is_elapsed) and bare.any():
             fault = 'has no unit. Put one in the header, as in "Duration (min)"'
         elif lengths_s is not None and bare.any() and _lacks_start(lengths_s, timeline):
             fault = "is part of a day, but the rows have no time of day. Add their start times"
@@ -98,6 +100,11 @@ def require_usable_durations(table: Table, timeline: Timeline) -> None:
         raise OpenQuestion(
             f"{column.quote(int(bare.argmax()))} {fault}, or add --column '{header}=ignore'."
         )
+
+
+def _repeats(column: Column, timeline: Timeline) -> bool:
+    """Whether it has too few values for a running total, which has a new one at each time."""
+    return len(column.levels()[0]) <= len(np.unique(timeline.stamps.seconds)) / 2
 
 
 def _lacks_start(lengths_s: Floats, timeline: Timeline) -> bool:
@@ -131,7 +138,7 @@ def _in_column_s(column: Column) -> Floats | None:
     texts, rows = column.levels()
     named = re.search(r"minutes|hours", words(column.header))
     unit = column.unit or split_unit(column.header)[1] or (named[0] if named else "")
-    lengths_s = np.array([_length_s(text, unit) for text in texts], float)
+    lengths_s = np.array([_length_s(text, unit) if text else None for text in texts], float)
     if np.isnan(lengths_s).all():
         return None
     return np.where(np.isnan(lengths_s), np.nanmin(lengths_s), lengths_s)[rows]
@@ -142,6 +149,8 @@ def _length_s(text: str, unit: str) -> float | None:
     if clock := re.fullmatch(r"(?:(\d\d?) days?,? )?(\d\d?):(\d\d):(\d\d)(?:\.\d+)?", text):
         days, hours, minutes, seconds = map(int, clock.groups("0"))
         return DAY_S * days + HOUR_S * hours + 60 * minutes + seconds or None
+    # Before three digits, a comma could be a mark of thousands.
+    text = re.sub(r"(?<=\d),(?=\d)(?!\d{3}\b)", ".", text)
     found = re.match(r"(\d{1,6}(?:\.\d+)?)?[ -]?([a-z]+)", f"{text} {unit}".lower())
     for pattern, unit_s in UNITS_S.items():
         if found and re.fullmatch(pattern, found[2]):
