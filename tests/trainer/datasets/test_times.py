@@ -115,6 +115,14 @@ def test_midnight_without_a_time_and_as_24_00(one):
     assert [time[8:16] for time in found.times["pm25"]] == ["15 20:59", "15 21:00", "16 21:00"]
 
 
+@pytest.mark.parametrize("day", ["2027-01-15", "15/01/2027"])
+def test_a_date_that_may_have_lost_its_time_of_day_is_pointed_out(one, day):
+    found = one(log(f"{day} 10:00", day, f"{day} 10:02"))
+    assert "1 row(s) were read as midnight" in found.notes
+    assert "line 3" in found.notes
+    assert "midnight" not in one(log(f"{day} 23:59", day, f"{day} 00:01")).notes
+
+
 def test_offsets_tell_the_two_autumn_hours_apart(one):
     found = one(log("2026-11-01 01:30-04:00", "2026-11-01 01:30-05:00"), timezone=NEW_YORK)
     assert found.times["pm25"] == ["2026-11-01 05:30:00", "2026-11-01 06:30:00"]

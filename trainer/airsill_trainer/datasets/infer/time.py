@@ -72,7 +72,24 @@ def dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[T
         timeline = structs.replace(
             timeline, stamps=timeline.stamps.take(keep), text=timeline.text.where(keep)
         )
+    _note_stray_midnights(timeline, notes)
     return structs.replace(table, columns=columns), timeline
+
+
+def _note_stray_midnights(timeline: Timeline, notes: list[str]) -> None:
+    """Some programs write midnight as a date alone, so only its place shows a lost time of day."""
+    seconds = timeline.stamps.seconds
+    rows = 1 + np.flatnonzero((seconds[1:-1] < seconds[:-2]) & (seconds[1:-1] < seconds[2:]))
+    rows = rows[(seconds[rows] + (timeline.offset_s or 0)) % DAY_S == 0]
+    above_s, below_s = seconds[rows - 1] - seconds[rows], seconds[rows + 1] - seconds[rows]
+    # The first row of another device's day lies between a late row and an early one.
+    is_amid = np.abs(above_s - below_s) < np.minimum(above_s, below_s)
+    strays = rows[is_amid & (np.minimum(above_s, below_s) < DAY_S)]
+    if len(strays):
+        notes.append(
+            f"{len(strays)} row(s) were read as midnight, but stand among later rows of their "
+            f"day, from {timeline.text.quote(int(strays[0]))}. Check their times."
+        )
 
 
 def _with_bounds(columns: list[Column]) -> list[Column]:
