@@ -99,6 +99,11 @@ def test_a_bundle_may_be_trained_over_even_if_damaged(tmp_path, estimator):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_predict_does_not_overwrite_an_agents_store(airsill, tmp_path, estimator):
+    done = airsill("predict", estimator, tmp_path, "--out", tmp_path / "airsill.db", status=2)
+    assert "would overwrite" in done.stderr
+
+
 def test_predict_does_not_overwrite_what_it_reads(airsill, tmp_path, estimator):
     file = write(site(9), tmp_path / "site.csv")
     before = file.read_bytes()

@@ -68,12 +68,12 @@ def exposure(
     from airsill.cabin.roster import read_roster
     from airsill.cabin.service import Declared
     from airsill.core.periods import parse_shifts
+    from airsill_trainer.datasets.reader import refuse_overwriting
     from airsill_trainer.exposure.assessment import Criteria, assess_sources
     from airsill_trainer.exposure.results import document
 
-    inputs = (*files, str(roster)) if roster else files
-    if report and report.resolve() in (Path(file).resolve() for file in inputs):
-        raise InputError(f"--report would overwrite {report}. Name an HTML file to write.")
+    if report:
+        refuse_overwriting("--report", report, [*files, roster or ""])
     if report and report.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(
             f"--report {report}: the report is HTML. Name it {report.stem}.html, "

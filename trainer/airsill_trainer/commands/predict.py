@@ -21,12 +21,11 @@ from airsill_trainer.commands.options import FileOptions, file_options
 def predict(bundle: Path, files: tuple[str, ...], out: Path, options: FileOptions) -> None:
     """Run a bundle on a recording, exactly as the agent would have."""
     from airsill.agent.onnx import file_names, load_bundle
-    from airsill.errors import InputError
+    from airsill_trainer.datasets.reader import refuse_overwriting
     from airsill_trainer.models.predict import predict_sources, write_csv
 
-    sources = [*map(Path, files), *(bundle / name for name in file_names(bundle))]
-    if out.resolve() in (source.resolve() for source in sources):
-        raise InputError(f"--out would overwrite {out}. Name a CSV file to write.")
+    of_bundle = (bundle / name for name in file_names(bundle))
+    refuse_overwriting("--out", out, [*files, *of_bundle, options.calibration or ""])
     model = load_bundle(bundle)
     result = predict_sources(model, bundle.name, files, options)
     write_csv(out, model.manifest, result.predictions)
