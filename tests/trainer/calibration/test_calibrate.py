@@ -264,3 +264,12 @@ def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     assert ("&lt;b&gt;" in page, '<b>"bus"' in page, "Zoë" in page) == (True, False, False)
     for part in ("error against humidity", "error over time", "Range covered", "Uncertainty"):
         assert part in page
+
+
+def test_a_columns_role_is_neither_a_quantity_nor_a_term(fit):
+    rows = air()
+    data = box(rows, pm25=rows.true + rows.noise)
+    with pytest.raises(InputError, match='`quantity` is "value"'):
+        fit(data, "value")
+    with pytest.raises(InputError, match='there is no "hour"'):
+        fit(data, terms="hour")

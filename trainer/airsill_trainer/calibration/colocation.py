@@ -24,10 +24,10 @@ from airsill_trainer.calibration.sources import (
     raw_blocks,
     read_colocation,
 )
-from airsill_trainer.datasets.infer.columns import by_name
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, of_station, only_one, paths_among
 from airsill_trainer.datasets.recording import Recording
+from airsill_trainer.datasets.vocabulary import as_name
 from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, silent, tracked
 
@@ -143,14 +143,14 @@ def colocate(
 
 
 def _quantity(written: str) -> str:
-    [name] = by_name({written.lower(): None}, FileOptions())
+    name = as_name(written)
     if not (name in QUANTITIES and (quantity(name).pollutant or name in ("rh", "temperature"))):
         raise InputError(f'--quantity is "{written}". Use a name such as pm25, no2, co2 or rh.')
     return name
 
 
 def _terms(box: Recording, asked: Sequence[str]) -> list[str]:
-    names = list(by_name(dict.fromkeys(name.lower() for name in asked), FileOptions()))
+    names = list(dict.fromkeys(map(as_name, asked)))
     if unknown := [name for name in names if name not in box.origins]:
         raise InputError(f'--terms: there is no "{unknown[0]}", only {", ".join(box.origins)}.')
     return names

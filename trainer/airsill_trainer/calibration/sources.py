@@ -17,7 +17,7 @@ from airsill_trainer.datasets.infer.columns import by_name
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, read_recordings
 from airsill_trainer.datasets.recording import Recording
-from airsill_trainer.datasets.vocabulary import is_unit, split_unit, words
+from airsill_trainer.datasets.vocabulary import as_name, is_unit, split_unit, words
 
 # Cells for these answer a little to each other's gases. An optical CO2 sensor does not.
 CROSS_SENSITIVE = ("co", "no", "no2", "nox", "so2", "o3", "h2s")
@@ -32,7 +32,7 @@ def read_colocation(
     theirs = structs.replace(options, units=units, full_scale={}, resolution={})
     with at("--reference: "):
         if isinstance(reference, str) and is_header(reference):
-            others = {h: "ignore" if _means(m, name) else m for h, m in options.columns.items()}
+            others = {h: "ignore" if as_name(m) == name else m for h, m in options.columns.items()}
             theirs = structs.replace(theirs, columns={name: "ignore"} | others | {reference: name})
             found = read_recordings(sources, theirs, other_headers=[name])
             options = structs.replace(options, columns=options.columns | {reference: "ignore"})
@@ -107,10 +107,6 @@ def _having(recordings: list[Recording], name: str) -> list[Recording]:
 
 def _count(recording: Recording, name: str) -> int:
     return sum(int(np.isfinite(block.values).sum()) for block in column_blocks(recording, name))
-
-
-def _means(meaning: str, name: str) -> bool:
-    return name in by_name({meaning.lower(): None}, FileOptions())
 
 
 def _marks(header: str, name: str) -> set[str]:

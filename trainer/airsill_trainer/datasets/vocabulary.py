@@ -126,6 +126,12 @@ def is_bare(header: str) -> bool:
     return any(re.fullmatch(pattern, name) for pattern in VOCABULARY["quantities"].values())
 
 
+def as_name(written: str) -> str:
+    """A quantity as a user wrote it: "PM2.5" is pm25. Anything else only loses its capitals."""
+    found = guess(written.lower())
+    return found.name if found and found.exact else written.lower()
+
+
 def names_time(header: str) -> bool:
     return role(header) in ("time", *TIME_PARTS)
 
