@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import TIME, FileOptions, file_options, json_option
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
 
 
 def _in_utc(_: click.Context, __: click.Parameter, given: datetime | None) -> datetime | None:
@@ -33,7 +32,7 @@ def _names(_: click.Context, __: click.Parameter, given: str | None) -> tuple[st
 )
 @click.option("--out", required=True, metavar="CAL.toml", type=FILE, help="The file to write.")
 @click.option("--report", metavar="HTML", type=FILE, help="Also write a report.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @click.option("--reference-unit", metavar="UNIT", help="If it is not the sensor's.")
 @click.option(
     "--terms",

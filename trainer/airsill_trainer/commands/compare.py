@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, json_option
 from airsill_trainer.training.options import INPUT_SETS, MODELS, Method, TrainingOptions
 
 
@@ -32,7 +32,7 @@ from airsill_trainer.training.options import INPUT_SETS, MODELS, Method, Trainin
     help="Fit each model on each of these: rt, pdg, td.",
 )
 @training_options.neighbours_option
-@training_options.json_option
+@json_option
 @file_options
 def compare(
     files: tuple[str, ...],

@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from airsill.errors import InputError
-from airsill_trainer.commands.options import FileOptions, file_options
-
-LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
+from airsill_trainer.commands.options import TIME, FileOptions, file_options, json_option
 
 
 @click.command()
@@ -25,7 +23,7 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
     help="What was monitored. Only a bus can be off duty.  [default: bus; for a state folder, "
     "each device's own, with the agent's guidelines]",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @click.option(
     "--report",
     metavar="HTML",
@@ -46,8 +44,8 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
     help="Each vehicle's duties, in the columns vehicle, from and to.",
 )
 @click.option("--brief-scala", is_flag=True, help="Lower each TWA's limit for a shift over 8 h.")
-@click.option("--from", "since", type=LOCAL_TIME, metavar="TIME", help="Start, like 2027-01-15.")
-@click.option("--to", "until", type=LOCAL_TIME, metavar="TIME", help="End, itself not included.")
+@click.option("--from", "since", type=TIME, metavar="TIME", help="Start, like 2027-01-15.")
+@click.option("--to", "until", type=TIME, metavar="TIME", help="End, itself not included.")
 @file_options
 def exposure(
     files: tuple[str, ...],

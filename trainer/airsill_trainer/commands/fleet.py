@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill.errors import InputError, printable
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, jobs_option, json_option
 from airsill_trainer.progress import Progress
 
 DAY = click.DateTime(["%Y-%m-%d"])
@@ -55,11 +55,9 @@ DAY = click.DateTime(["%Y-%m-%d"])
 @click.option(
     "--days", type=click.IntRange(1, 3660), metavar="N", help="The N days before --to, or today."
 )
-@click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Local processes. Default: one per core."
-)
+@jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Read on Dask, as in tcp://10.0.0.5:8786.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @file_options
 def fleet(
     sources: tuple[str, ...],

@@ -4,12 +4,12 @@ import json
 
 import click
 
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, json_option
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @file_options
 def inspect(files: tuple[str, ...], as_json: bool, options: FileOptions) -> None:
     """Show what is understood of FILES, an agent's state folder or an InfluxDB address."""

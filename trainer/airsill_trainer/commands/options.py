@@ -1,4 +1,4 @@
-"""The options that every command that reads a file shares."""
+"""The options that commands share, above all those for reading a file."""
 
 import contextlib
 import functools
@@ -10,7 +10,15 @@ import click
 
 from airsill_trainer.datasets.options import FileOptions, per_name
 
-__all__ = ["FileOptions", "file_options"]
+__all__ = ["TIME", "FileOptions", "file_options", "jobs_option", "json_option"]
+
+TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Local processes. Default: one per core."
+)
 
 
 def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, json_option
 from airsill_trainer.training.options import Method, TrainingOptions
 
 
@@ -17,7 +17,7 @@ from airsill_trainer.training.options import Method, TrainingOptions
 @training_options.input_set_option
 @training_options.neighbours_option
 @training_options.force_option
-@training_options.json_option
+@json_option
 @file_options
 def train(
     files: tuple[str, ...],

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, jobs_option, json_option
 from airsill_trainer.training.options import Method, TrainingOptions
 
 
@@ -24,12 +24,10 @@ from airsill_trainer.training.options import Method, TrainingOptions
 @training_options.model_option
 @training_options.common_options
 @training_options.input_set_option
-@click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Local processes. Default: one per core."
-)
+@jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Train on Dask, as in tcp://10.0.0.5:8786.")
 @training_options.force_option
-@training_options.json_option
+@json_option
 @file_options
 def train_fleet(
     files: tuple[str, ...],

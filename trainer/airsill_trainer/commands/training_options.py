@@ -64,8 +64,6 @@ input_set_option = click.option(
     "td: all, and the target's last three hours.",
 )
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-
 
 OPTIONS = (
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
