@@ -26,7 +26,7 @@ from airsill_trainer.calibration.sources import (
 )
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, of_station, only_one, paths_among
-from airsill_trainer.datasets.recording import Recording
+from airsill_trainer.datasets.recording import Recording, stem_of
 from airsill_trainer.datasets.vocabulary import as_name
 from airsill_trainer.metrics import rmse
 from airsill_trainer.progress import Progress, silent, tracked
@@ -122,8 +122,7 @@ def colocate(
             beside.append(fitted_to(other))
     before, after = _performance(name, fitted, beside, box.zone)
     paths = paths_among([] if header else [reference])
-    stems = (Path(path.removesuffix(".gz")).stem for path in paths_among(sources))
-    is_unnamed = box.device in ("frame", *stems)
+    is_unnamed = box.device in ("frame", *map(stem_of, paths_among(sources)))
     about = structs.replace(
         _identified(fitted, box, request, is_unnamed),
         reference=printable(header or (Path(paths[0]).name if paths else "a DataFrame"))[:200],

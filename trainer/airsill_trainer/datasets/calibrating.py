@@ -103,7 +103,7 @@ def _applied(recording: Recording, calibrator: Calibrator) -> Recording:
 
 def _signals(recording: Recording, calibrator: Calibrator) -> list[Readings]:
     """What the terms may read. A minute of humidity must not correct an hour of dust."""
-    blocks = list(recording.beside_stored if recording.stored else recording.blocks)
+    blocks = list(recording.plain_blocks)
     terms = sorted({term for one in calibrator.calibrations for term in one.terms})
     for rows in recording.stored:
         columns, whole = counting_columns(rows), np.ones(len(rows.times))
@@ -119,8 +119,10 @@ def _signals(recording: Recording, calibrator: Calibrator) -> list[Readings]:
 def _gathered(blocks: Sequence[Block], name: str) -> tuple[Block, ...]:
     raw = name + RAW
     apart = [block for block in blocks if raw in block.names and name not in block.names]
+    if not apart:
+        return tuple(blocks)
     found = []
-    for block in blocks if apart else ():
+    for block in blocks:
         columns = dict(zip(block.names, block.values.T, strict=True))
         if name not in columns:
             columns.pop(raw, None)

@@ -97,7 +97,7 @@ def _device_frame(recording: Recording, names: list[str]) -> pd.DataFrame:
     """Blocks of one duration are joined by time. `names` are those of all devices."""
     spec = recording.blocks[0].spec
     by_duration = [_stored_frame(rows, spec.full_scale) for rows in recording.stored]
-    plain = recording.beside_stored if recording.stored else recording.blocks
+    plain = recording.plain_blocks
     for duration_s in dict.fromkeys(block.duration_s for block in plain):
         blocks = [block for block in plain if block.duration_s == duration_s]
         joined = _side_by_side([_block_frame(block, names) for block in blocks])

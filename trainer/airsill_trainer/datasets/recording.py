@@ -66,6 +66,11 @@ class Recording(Struct, frozen=True):
     # Other devices of its sources, whose rows hold no value.
     blank: tuple[str, ...] = ()
 
+    @property
+    def plain_blocks(self) -> tuple[Block, ...]:
+        """Those that do not come from an agent's intervals."""
+        return self.beside_stored if self.stored else self.blocks
+
 
 class Measurement(Struct, frozen=True):
     """One name's values for the `rows` of a table, or for all of them. `origin` is its header."""
@@ -123,11 +128,16 @@ class Part(Struct, frozen=True):
 
     @property
     def stem(self) -> str:
-        return Path(self.source.removesuffix(".gz")).stem
+        return stem_of(self.source)
 
     @property
     def has_pollutant(self) -> bool:
         return any(quantity(series.name).pollutant for series in self.series)
+
+
+def stem_of(path: str) -> str:
+    """What a device is called if its file does not name it: "bus" for logs/bus.csv.gz."""
+    return Path(path.removesuffix(".gz")).stem
 
 
 def stored_means(name: str, times: Floats, values: Floats, interval_s: float) -> Series:

@@ -14,6 +14,7 @@ from airsill.alerts.episode import Episode
 from airsill.cabin.roster import Duty, spans_by_vehicle
 from airsill.cabin.service import Declared
 from airsill.cabin.ventilation import Cabin
+from airsill.core.columns import SERVICE
 from airsill.core.intervals import Intervals
 from airsill.core.periods import daily_bounds
 from airsill.core.quantities import QUANTITIES, quantity
@@ -152,9 +153,9 @@ def assess_sources(
 
     One that has none gets no `runs`, and the others' period. Its `rivals` follow each device.
     """
-    # A faulty pack is refused before a long file is read.
     groups = groups_among(sources)
     in_use = [*map(criteria.or_else, groups)] or [criteria]
+    # A faulty pack is refused before a long file is read.
     limited = {limit.quantity for own in in_use for limit in own.limits()}
     assessments = []
     for data in read_devices(sources, options, since, until, limited):
@@ -385,7 +386,7 @@ def _quarter_hours(limits: Sequence[Limit]) -> tuple[Limit, ...]:
 
 def _trimmed(run: Intervals) -> Intervals:
     """From the first interval in which anything was measured to the last."""
-    rows = np.flatnonzero(run.coverage[:, [name != "off_duty" for name in run.names]].any(axis=1))
+    rows = np.flatnonzero(run.coverage[:, [name != SERVICE for name in run.names]].any(axis=1))
     return run.rows(int(rows[0]), int(rows[-1]) + 1) if len(rows) else run.rows(0, 0)
 
 

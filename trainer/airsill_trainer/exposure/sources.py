@@ -117,7 +117,7 @@ def groups_among(sources: Sequence[Source]) -> list[DeviceGroup]:
 
 def in_period(recording: Recording, period: Span) -> DeviceData:
     """An agent's intervals are judged as they are, since they keep its peaks, flags and service."""
-    plain = recording.beside_stored if recording.stored else recording.blocks
+    plain = recording.plain_blocks
     cut = (_still_switched_off(_between(block, *period), block, period[0]) for block in plain)
     blocks = tuple(block for block in cut if len(block.times))
     with at(f"{recording.device}: "):
@@ -176,9 +176,7 @@ def _stored(
         yield structs.replace(data, serials=serials, labels=labels)
 
 
-def asked_period(
-    zone: tzinfo, since: datetime | None, until: datetime | None
-) -> tuple[float, float]:
+def asked_period(zone: tzinfo, since: datetime | None, until: datetime | None) -> Span:
     return (
         since.replace(tzinfo=since.tzinfo or zone).timestamp() if since else -math.inf,
         until.replace(tzinfo=until.tzinfo or zone).timestamp() if until else math.inf,
@@ -186,10 +184,7 @@ def asked_period(
 
 
 def _between(block: Block, start: float, end: float) -> Block:
-    rows = (block.times >= start) & (block.times < end)
-    if rows.all():
-        return block
-    return structs.replace(block, times=block.times[rows], values=block.values[rows])
+    return block.rows((block.times >= start) & (block.times < end))
 
 
 def _still_switched_off(cut: Block, whole: Block, start: float) -> Block:
@@ -233,7 +228,7 @@ def interval_for(source: DeviceData, limits: Sequence[Limit], shifts: Sequence[S
     lengths = [
         HOUR_S,
         *(offset.total_seconds() for offset in offsets),
-        *(60 * at.minute for shift in shifts for at in (shift.start, shift.end)),
+        *(60 * time.minute for shift in shifts for time in (shift.start, shift.end)),
     ]
     for block in blocks:
         period_s = block.duration_s or 0

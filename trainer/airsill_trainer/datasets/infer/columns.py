@@ -8,7 +8,6 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -17,7 +16,7 @@ from airsill.core.columns import COVERAGE
 from airsill.core.quantities import OUTDOOR, QUANTITIES, quantity
 from airsill.errors import InputError
 from airsill.ingest.names import name_fault
-from airsill_trainer.datasets.options import FileOptions, OpenQuestion
+from airsill_trainer.datasets.options import FileOptions, OpenQuestion, Setting
 from airsill_trainer.datasets.parse.datetimes import read_counts
 from airsill_trainer.datasets.parse.table import Column
 from airsill_trainer.datasets.vendors import VendorFormat
@@ -34,7 +33,6 @@ from airsill_trainer.datasets.vocabulary import (
 )
 
 SINGLE_ROLES = ("device", "parameter", "value")
-Setting = TypeVar("Setting")
 DEW_POINT = "dew_point"
 LEAST_CO2_PPM = 300
 SIGNAL_UNITS = ("v", "mv", "na", "ohm", "kohm", "count", "counts", "particles")

@@ -38,6 +38,7 @@ from airsill_trainer.datasets.stored import by_length, series_of, with_details
 from airsill_trainer.datasets.vocabulary import words
 
 MAX_DEVICES = 2000
+SERVING_ROLES = ("unit", "status", "averaging", "utc_offset", "size_bin", "coverage", "detail")
 # Its name, its rows in the order of the file, and the other spellings of its name.
 DeviceRows = tuple[str | None, Ints, list[str]]
 
@@ -155,16 +156,7 @@ def _serves(column: Column, table: Table) -> bool:
     """Whether a column that gave no measurement of its own was needed for one."""
     if column.role in ("parameter", "value"):
         return {"parameter", "value"} <= {other.role for other in table.columns}
-    return is_serial(column) or column.role in (
-        "unit",
-        "status",
-        "averaging",
-        "utc_offset",
-        "size_bin",
-        "coverage",
-        "detail",
-        *LABELS,
-    )
+    return is_serial(column) or column.role in (*SERVING_ROLES, *LABELS)
 
 
 def device_column(table: Table) -> Column | None:
@@ -210,7 +202,8 @@ def _devices(table: Table, column: Column | None) -> Iterator[DeviceRows]:
     if column is None:
         yield table.site, np.arange(len(table.columns[0].cells)), []
         return
-    names, rows = texts, written = column.levels()
+    texts, written = column.levels()
+    names, rows = texts, written
     if len(names) <= MAX_DEVICES and not table.vendor.native:
         names, rows = column.labels()
     if len(names) > MAX_DEVICES:

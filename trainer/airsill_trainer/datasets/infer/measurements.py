@@ -149,8 +149,6 @@ def _interpret(
 
 def _refuse_over_range(name: str, column: Column, numbers: Numbers) -> None:
     """Such a cell is the highest reading, so it is no damage that could be left out."""
-    if not numbers.unread.any():
-        return
     over = numbers.unread & column.matches(OVER_RANGE)
     pollutant = name if is_known(name) else claimed_by(column.header, column.unit)
     if over.any() and quantity(pollutant or name).pollutant:

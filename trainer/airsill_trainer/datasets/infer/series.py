@@ -15,12 +15,7 @@ from airsill.intervals.buffer import ON_CHANGE_POLLUTANT_HOLD_S
 from airsill_trainer.datasets.infer.periods import header_length_s, mean_starts, stated_starts
 from airsill_trainer.datasets.infer.timing import Timing
 from airsill_trainer.datasets.parse.datetimes import to_utc
-from airsill_trainer.datasets.recording import (
-    Measurement,
-    Series,
-    partly_covered,
-    usual_step,
-)
+from airsill_trainer.datasets.recording import Measurement, Series, partly_covered, usual_step
 
 USUAL_SILENCES = 2
 

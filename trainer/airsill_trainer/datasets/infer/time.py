@@ -55,7 +55,8 @@ def dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[T
     if vendor.name:
         notes.insert(0, f"Read as {vendor.name}. {vendor.note}".strip())
     columns = [
-        without_zone_name(c, options.timezone, notes) for c in label(table.columns, vendor, options)
+        _without_zone_name(c, options.timezone, notes)
+        for c in label(table.columns, vendor, options)
     ]
     columns = [structs.replace(c, role="utc_offset") if _is_offset(c) else c for c in columns]
     table = structs.replace(table, columns=_with_bounds(columns))
@@ -122,7 +123,7 @@ def _zone_in_footer(first: Column, data_rows: Bools) -> str:
     return "".join(f"\n{line}" for line in lines if re.search(r"(?i)\btime(s\b| ?zone)", line))
 
 
-def without_zone_name(column: Column, timezone: str | None, notes: list[str]) -> Column:
+def _without_zone_name(column: Column, timezone: str | None, notes: list[str]) -> Column:
     """Take an abbreviation such as EST off a column's times, once the user has said what it is."""
     if not (timezone and _zone_named(column).sum() > column.filled / 2):
         return column

@@ -159,8 +159,8 @@ def _days(column: Column, order: str | None, hint: str | None) -> Floats:
     readings = {o: np.array([_day(text, o, o == order) for text in texts]) for o in orders}
     dated = {o: np.isfinite(days).sum() for o, days in readings.items()}
     fitting = [o for o in orders if dated[o] == max(dated.values())]
-    chosen = hint if hint in fitting else fitting[0]
-    for other in fitting if hint not in fitting else ():
+    chosen, *others = [hint] if hint in fitting else fitting
+    for other in others:
         differ = np.nan_to_num(readings[other]) != np.nan_to_num(readings[chosen])
         if differ.any():
             raise OpenQuestion(

@@ -14,17 +14,11 @@ from airsill.core.quantities import quantity
 from airsill.errors import InputError
 from airsill_trainer.datasets.frames import provenance_of
 from airsill_trainer.datasets.infer.columns import check_named, measured_as
-from airsill_trainer.datasets.infer.devices import (
-    device_parts,
-)
+from airsill_trainer.datasets.infer.devices import device_parts
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.parse.limits import check_width
-from airsill_trainer.datasets.parse.table import (
-    Table,
-)
-from airsill_trainer.datasets.recording import (
-    Part,
-)
+from airsill_trainer.datasets.parse.table import Table
+from airsill_trainer.datasets.recording import Part
 from airsill_trainer.datasets.sources.files import infer_tables
 from airsill_trainer.datasets.sources.frame_cells import (
     flattened,

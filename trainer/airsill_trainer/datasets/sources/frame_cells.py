@@ -13,11 +13,7 @@ from airsill.errors import InputError
 from airsill_trainer.datasets.infer.time import YEAR_2100
 from airsill_trainer.datasets.parse.arrow import as_text
 from airsill_trainer.datasets.parse.datetimes import Stamps
-from airsill_trainer.datasets.parse.table import (
-    Column,
-    distinct,
-    from_typed,
-)
+from airsill_trainer.datasets.parse.table import Column, distinct, from_typed
 
 NUMERIC = ("floating", "integer", "mixed-integer-float", "empty")
 

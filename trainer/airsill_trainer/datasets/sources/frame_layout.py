@@ -30,21 +30,9 @@ from airsill_trainer.datasets.infer.undated import refuse_undated_peaks
 from airsill_trainer.datasets.infer.zones import TAKEN_AS_UTC
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.parse.datetimes import to_utc
-from airsill_trainer.datasets.parse.table import (
-    Column,
-    Table,
-)
-from airsill_trainer.datasets.recording import (
-    Measurement,
-    Part,
-    Series,
-    StoredRows,
-)
-from airsill_trainer.datasets.sources.frame_cells import (
-    named_zone,
-    stamps_of,
-    text_columns,
-)
+from airsill_trainer.datasets.parse.table import Column, Table
+from airsill_trainer.datasets.recording import Measurement, Part, Series, StoredRows
+from airsill_trainer.datasets.sources.frame_cells import named_zone, stamps_of, text_columns
 from airsill_trainer.datasets.sources.frame_series import (
     DeviceColumns,
     as_first_read,

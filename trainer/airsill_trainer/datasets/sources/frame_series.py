@@ -17,12 +17,7 @@ from airsill.errors import InputError
 from airsill_trainer.datasets.frames import DURATION, Provenance
 from airsill_trainer.datasets.infer.periods import mean_starts
 from airsill_trainer.datasets.infer.series import time_order
-from airsill_trainer.datasets.recording import (
-    Measurement,
-    Series,
-    partly_covered,
-    usual_step,
-)
+from airsill_trainer.datasets.recording import Measurement, Series, partly_covered, usual_step
 
 # Rows whose usual step has grown by more than this factor were resampled or thinned.
 STEP_TOLERANCE = 1.05

@@ -21,12 +21,7 @@ from airsill_trainer.datasets.parse.layout import (
 )
 from airsill_trainer.datasets.parse.limits import check_blank, check_filled, check_size, check_width
 from airsill_trainer.datasets.parse.rows import split_rows
-from airsill_trainer.datasets.parse.table import (
-    Column,
-    Table,
-    distinct,
-    trimmed,
-)
+from airsill_trainer.datasets.parse.table import Column, Table, distinct, trimmed
 from airsill_trainer.datasets.vendors import VendorFormat, recognise
 
 LONGEST_LINE_BYTES = 1 << 20
