@@ -170,3 +170,8 @@ def test_a_row_without_a_length_gets_the_shortest(one):
 def test_a_length_may_have_a_decimal_comma(one, hours):
     text = daily("Duration (h)", hours).replace(",", ";").replace(".", ",")
     assert [block.duration_s / HOUR for block in one(text).blocks] == hours
+
+
+@pytest.mark.parametrize("cell", ["1h 30min", "1h30m", "1 hour 30 minutes"])
+def test_a_length_in_hours_and_minutes_keeps_its_minutes(one, cell):
+    assert one(daily("Duration", [cell] * 3)).durations == {"co": 1.5 * HOUR}

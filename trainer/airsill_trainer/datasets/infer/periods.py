@@ -145,10 +145,12 @@ def _in_column_s(column: Column) -> Floats | None:
 
 
 def _length_s(text: str, unit: str) -> float | None:
-    """From "1 Hr", "24-HR BLK AVG", "day", "0 days 00:15:00", or a number beside its `unit`."""
+    """From "1h 30min", "24-HR BLK AVG", "day", "0 days 00:15:00", or a number and its `unit`."""
     if clock := re.fullmatch(r"(?:(\d\d?) days?,? )?(\d\d?):(\d\d):(\d\d)(?:\.\d+)?", text):
         days, hours, minutes, seconds = map(int, clock.groups("0"))
         return DAY_S * days + HOUR_S * hours + 60 * minutes + seconds or None
+    if two := re.fullmatch(r"(?i)(\d+ ?[a-z]+) ?(\d+ ?[a-z]+)", text):
+        return sum(_length_s(part, "") or 0 for part in two.groups()) or None
     # Before three digits, a comma could be a mark of thousands.
     text = re.sub(r"(?<=\d),(?=\d)(?!\d{3}\b)", ".", text)
     found = re.match(r"(\d{1,6}(?:\.\d+)?)?[ -]?([a-z]+)", f"{text} {unit}".lower())
