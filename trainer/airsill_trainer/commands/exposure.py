@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from airsill.errors import InputError
-from airsill_trainer.commands.options import FileOptions, file_options
-
-LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
+from airsill_trainer.commands.options import TIME, FileOptions, file_options, json_option
 
 
 @click.command()
@@ -25,7 +23,7 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
     help="What was monitored. Only a bus can be off duty.  [default: bus; for a state folder, "
     "each device's own, with the agent's guidelines]",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @click.option(
     "--report",
     metavar="HTML",
@@ -46,8 +44,8 @@ LOCAL_TIME = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"])
     help="Each vehicle's duties, in the columns vehicle, from and to.",
 )
 @click.option("--brief-scala", is_flag=True, help="Lower each TWA's limit for a shift over 8 h.")
-@click.option("--from", "since", type=LOCAL_TIME, metavar="TIME", help="Start, like 2027-01-15.")
-@click.option("--to", "until", type=LOCAL_TIME, metavar="TIME", help="End, itself not included.")
+@click.option("--from", "since", type=TIME, metavar="TIME", help="Start, like 2027-01-15.")
+@click.option("--to", "until", type=TIME, metavar="TIME", help="End, itself not included.")
 @file_options
 def exposure(
     files: tuple[str, ...],
@@ -68,12 +66,12 @@ def exposure(
     from airsill.cabin.roster import read_roster
     from airsill.cabin.service import Declared
     from airsill.core.periods import parse_shifts
+    from airsill_trainer.datasets.reader import refuse_overwriting
     from airsill_trainer.exposure.assessment import Criteria, assess_sources
     from airsill_trainer.exposure.results import document
 
-    inputs = (*files, str(roster)) if roster else files
-    if report and report.resolve() in (Path(file).resolve() for file in inputs):
-        raise InputError(f"--report would overwrite {report}. Name an HTML file to write.")
+    if report:
+        refuse_overwriting("--report", report, [*files, roster or ""])
     if report and report.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(
             f"--report {report}: the report is HTML. Name it {report.stem}.html, "
