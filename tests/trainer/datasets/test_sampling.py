@@ -172,6 +172,11 @@ def test_a_length_may_have_a_decimal_comma(one, hours):
     assert [block.duration_s / HOUR for block in one(text).blocks] == hours
 
 
-@pytest.mark.parametrize("cell", ["1h 30min", "1h30m", "1 hour 30 minutes"])
+@pytest.mark.parametrize("cell", ["1h 30min", "1h30m", "1h30", "1 hour 30 minutes"])
 def test_a_length_in_hours_and_minutes_keeps_its_minutes(one, cell):
     assert one(daily("Duration", [cell] * 3)).durations == {"co": 1.5 * HOUR}
+
+
+def test_a_length_whose_comma_may_mark_thousands_is_asked_for(one, refusal):
+    assert "thousands" in refusal(daily("Duration (min)", ['"1,440"', 480, 480]))
+    assert one(daily("Duration (h)", ['"0,250"'] * 3)).durations == {"co": 900}

@@ -32,6 +32,7 @@ OF_LENGTHS = re.compile(
     r"duration|period|(total )?(sampl(e|ing)|run|exposure|collection|measurement|test|elapsed) ?"
     r"(duration|period|length|time)|elapsed|((total|sampled|elapsed) )?(minutes|hours)( sampled)?"
 )
+UNCLEAR_COMMA = r"^[1-9]\d{0,2},\d{3}\b"
 MAX_LENGTHS = 100
 FEW_LENGTHS = 5
 
@@ -90,8 +91,10 @@ def require_usable_durations(table: Table, timeline: Timeline) -> None:
         if not (is_daily(timeline) or SHORTEST_MEAN_S <= _step_s(timeline) < np.inf):
             continue
         header, lengths_s = column.header, _in_column_s(column)
-        bare = column.matches(r"^\d[\d.:]*$")
-        if lengths_s is None and ("duration" in name or is_elapsed) and bare.any():
+        bare = column.matches(r"^\d[\d.,:]*$")
+        if (unclear := column.matches(UNCLEAR_COMMA)).any():
+            bare, fault = unclear, "could be thousands or a decimal. Write it without a comma"
+        elif lengths_s is None and ("duration" in name or is_elapsed) and bare.any():
             fault = 'has no unit. Put one in the header, as in "Duration (min)"'
         elif lengths_s is not None and bare.any() and _lacks_start(lengths_s, timeline):
             fault = "is part of a day, but the rows have no time of day. Add their start times"
@@ -149,10 +152,10 @@ def _length_s(text: str, unit: str) -> float | None:
     if clock := re.fullmatch(r"(?:(\d\d?) days?,? )?(\d\d?):(\d\d):(\d\d)(?:\.\d+)?", text):
         days, hours, minutes, seconds = map(int, clock.groups("0"))
         return DAY_S * days + HOUR_S * hours + 60 * minutes + seconds or None
+    text = re.sub(r"(?i)^(\d+ ?h ?\d\d)$", r"\1 min", text)
     if two := re.fullmatch(r"(?i)(\d+ ?[a-z]+) ?(\d+ ?[a-z]+)", text):
         return sum(_length_s(part, "") or 0 for part in two.groups()) or None
-    # Before three digits, a comma could be a mark of thousands.
-    text = re.sub(r"(?<=\d),(?=\d)(?!\d{3}\b)", ".", text)
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     found = re.match(r"(\d{1,6}(?:\.\d+)?)?[ -]?([a-z]+)", f"{text} {unit}".lower())
     for pattern, unit_s in UNITS_S.items():
         if found and re.fullmatch(pattern, found[2]):
