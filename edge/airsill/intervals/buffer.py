@@ -174,7 +174,10 @@ class ReadingBuffer(Struct):
         if not len(rows) or not set(names) <= set(self.names):
             return False
         rows = np.column_stack([self._as_sent(self.names, rows, name) for name in names])
-        return bool(((rows == values) | np.isinf(rows)).all(axis=1).any())
+        # A sound value may have been refused for when it came: in a warm-up, or after a jump.
+        may_be_refused = [bool(block.spec.warm_up_s) or name in ("lat", "lon") for name in names]
+        same = (rows == values) | (np.isinf(rows) & may_be_refused)
+        return bool(same.all(axis=1).any())
 
     def spans(
         self, names: tuple[str, ...], values: Floats, start: float, end: float

@@ -34,6 +34,26 @@ def test_another_value_at_the_same_stamp_is_no_duplicate():
     assert [e.value for e in rig.alerts()] == [300]
 
 
+@pytest.mark.parametrize("failed", [None, 65535])
+def test_a_reading_is_no_duplicate_of_a_failed_one_with_its_stamp(failed):
+    rig = Rig(limit("co", "ceiling", 200))
+    rig.send(1, co=failed)
+    # Its clock has stopped.
+    for arrives in (30, 40):
+        rig.send(1, arrives=arrives, co=270 + arrives)
+    assert ([e.value for e in rig.alerts()], rig.counts["duplicate"]) == ([300], 0)
+
+
+@pytest.mark.parametrize("first", [{"co": 400}, {"lat": 0, "lon": 0}])
+def test_a_reading_that_was_refused_for_its_circumstances_has_duplicates(first):
+    rig = Rig(sensors=[{"topic": "sensors/+/gas", "warm_up": "60s"}] * ("co" in first))
+    rig.send(1, **first)
+    rig.send(600, **first)
+    rig.wait(60)
+    rig.send(1, arrives=661, **first)
+    assert rig.collect().counts["duplicate"] == 1
+
+
 @pytest.mark.parametrize(("stamped", "expected"), [(False, []), (True, [0])])
 def test_a_retained_message_is_not_fresh(stamped, expected):
     rig = Rig()
