@@ -10,7 +10,7 @@ from airsill.alerts.state import Condition, Rule
 from airsill.cabin.airing import Airing
 from airsill.core.quantities import split_column
 from airsill.core.time import DAY_S, HOUR_S
-from airsill.intervals.twins import twins_among
+from airsill.intervals.twins import sensor_columns
 
 # A sound sensor's error and a town's own CO2 may add up to this.
 RAISED_PPM = 60.0
@@ -23,7 +23,7 @@ AIRINGS_KEPT = 4
 
 def watched(columns: tuple[str, ...]) -> list[str]:
     """The CO2 column of each sensor."""
-    return (twins_among(columns, "co2") or ["co2"]) if "co2" in columns else []
+    return sensor_columns(columns, "co2")
 
 
 def rule_name(column: str) -> str:

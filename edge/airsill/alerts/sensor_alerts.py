@@ -27,12 +27,16 @@ from airsill.core.quantities import quantity, split_column
 from airsill.core.spans import latest
 from airsill.core.time import HOUR_S
 from airsill.intervals.history import History
-from airsill.intervals.twins import twins_among
+from airsill.intervals.twins import sensor_columns, twins_among
 
 # Beside the pollutants, these stand for the climate sensor and the GPS receiver.
 ALSO_WATCHED = ("temperature", "lat")
 SILENT_INTERVALS = 12
 SILENT_AT_MOST_S = 600.0
+# A CO2 sensor that calibrates itself drops to within a margin of one level, from far above it.
+RESET_TO_PPM = 400.0
+RESET_MARGIN_PPM = 10.0
+RESET_FROM_PPM = 700.0
 
 
 class SensorFault(NamedTuple):
@@ -126,7 +130,10 @@ def faults(
     history: History, part: Intervals, firing: Collection[str]
 ) -> Iterator[tuple[Notice, Condition]]:
     """The condition of each notice of distrust that is open, or could open in `part`."""
-    may_have_reset = (part.column("co2") < 410).any()
+    co2_sensors = sensor_columns(history.totalled, "co2")
+    may_have_reset = any(
+        (part.column(name) < RESET_TO_PPM + RESET_MARGIN_PPM).any() for name in co2_sensors
+    )
     if not (firing or may_have_reset or (part.flags & UNTRUSTED).any()):
         return
     for name, column in zip(history.totalled, history.columns.tolist(), strict=True):
@@ -136,7 +143,7 @@ def faults(
             flags = flags * ~part.only(twins).sent.any(axis=1)
         for cause, fault in FAULTS.items():
             notice, raised = Notice(cause, name), flags & fault.flags > 0
-            if cause == "baseline" and split_column(name)[0] == "co2" and not twins:
+            if cause == "baseline" and name in co2_sensors:
                 raised |= _reset(history, part, name)
             if fault.flags and (notice.name in firing or raised.any()):
                 yield notice, _condition(part, name, raised, fault.keep_firing_for_s)
@@ -209,7 +216,8 @@ def _reset(history: History, part: Intervals, name: str) -> Bools:
     """CO2 that fell to 400 ppm faster than air can change: the sensor has calibrated itself."""
     rows = history.row(part.start) + np.arange(len(part))
     earlier = history.grid.column(name)[np.maximum(rows - 2, 0)]
-    return (abs(part.column(name) - 400) < 10) & (earlier > 700) & (part.interval_s <= 60)
+    at_reset = abs(part.column(name) - RESET_TO_PPM) < RESET_MARGIN_PPM
+    return at_reset & (earlier > RESET_FROM_PPM) & (part.interval_s <= 60)
 
 
 def _waited(history: History, part: Intervals, lateness_s: float) -> tuple[int, Intervals]:

@@ -1,7 +1,7 @@
 """Sensors of one device that give the same quantity. Each has its own column, and is judged."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -26,7 +26,12 @@ def twin_columns(
 
 
 def twins_among(columns: Iterable[str], name: str) -> list[str]:
-    return [column for column in columns if column != name == split_column(column)[0]]
+    return [column for column in columns if column != name and split_column(column)[0] == name]
+
+
+def sensor_columns(columns: Collection[str], name: str) -> list[str]:
+    """The column of each sensor of a quantity: those of its twins, or else its own."""
+    return (twins_among(columns, name) or [name]) if name in columns else []
 
 
 def merge(grid: Intervals, first: int, stop: int, name: str, twins: list[str]) -> None:

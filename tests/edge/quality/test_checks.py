@@ -104,6 +104,14 @@ def test_a_self_calibration_is_flagged_and_not_corrected(after):
     assert rig.view.air["co2"] == after
 
 
+def test_a_self_calibration_is_flagged_beside_a_sound_twin():
+    rig = Rig()
+    for at in range(0, 700, 10):
+        rig.send(at, sensor="front", co2=900 + at % 7)
+        rig.send(at, sensor="rear", co2=(900 if at < 600 else 400) + at % 7)
+    assert [(e.rule, e.start - T0) for e in rig.alerts("baseline")] == [("baseline:co2:rear", 610)]
+
+
 def test_calibration_is_applied_and_recorded_beside_the_raw_value():
     rig = Rig(limit("co", "ceiling", 200), **gas(fields={"co": {"gain": 2, "offset": 1}}))
     rig.series(0, 15, 1, co=110)
