@@ -116,15 +116,21 @@ def _derive(
     if names == buffer.names and not buffer.spec.humidity_correction:
         return names, values
     times, columns = buffer.times[: len(values)], dict(zip(buffer.names, values.T, strict=True))
-    for name in corrections.dried(buffer.spec):
-        if name in columns:
-            rh = value_at([buffer] if "rh" in columns else buffers, "rh", times)
+    if dried := [name for name in corrections.dried(buffer.spec) if name in columns]:
+        rh = _humidity([buffer] if "rh" in columns else buffers, times)
+        for name in dried:
             columns.setdefault(name + RAW, columns[name])
             columns[name] = corrections.dry_mass(columns[name], rh, buffer.spec)
     if "speed" in columns:
         states = corrections.ventilation(columns["speed"], value_at(buffers, "doors", times))
         columns = dict(zip(corrections.VENTILATION, states.T, strict=True)) | columns
     return names, np.column_stack([columns[name] for name in names])
+
+
+def _humidity(buffers: Collection[ReadingBuffer], times: Floats) -> Floats:
+    """Only from sensors that are not stuck: one that rests at 100 % would hide most of the PM."""
+    found = [buffer.humidity_at(times) for buffer in buffers if "rh" in buffer.names]
+    return np.fmax.reduce(found) if found else np.full(len(times), np.nan)
 
 
 def _average(

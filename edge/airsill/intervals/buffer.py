@@ -16,7 +16,7 @@ from airsill.core.weighting import GAPS_REMEMBERED, PERIODS_HELD, hold_ends, usu
 from airsill.quality.checks import PositionFilter, checked
 from airsill.quality.corrections import uncorrected
 from airsill.quality.flatline import Flatline
-from airsill.quality.signals import CLIMATE, run_starts
+from airsill.quality.signals import CLIMATE, climate_stuck, run_starts
 
 # A reading finds its place, and a duplicate is recognised, among this many before it.
 READINGS_KEPT = 128
@@ -235,6 +235,14 @@ class ReadingBuffer(Struct):
             return np.where(held, values[rows, 0], np.nan)
         return np.full(len(times), np.nan)
 
+    def humidity_at(self, times: Floats) -> Floats:
+        """As `at`, but NaN too where the sensor is stuck, as a wet one is."""
+        values = uncorrected(self.names, self.rows_before(times[-1]), "rh")
+        rows = np.flatnonzero(np.isfinite(values))
+        stamps = self.times[rows]
+        stuck = np.append(False, climate_stuck(stamps, values[rows]))
+        return np.where(stuck[stamps.searchsorted(times, "right")], np.nan, self.at("rh", times))
+
     def last_sent(self) -> dict[str, float]:
         """Per name: the time of its newest reading."""
         sent = np.where(np.isnan(self.values), -math.inf, self.times[:, None])
@@ -270,7 +278,7 @@ class ReadingBuffer(Struct):
         needed = np.zeros(cut, bool)
         for sent in ~np.isnan(self.values[:cut]).T:
             needed[sent.nonzero()[0][-GAPS_REMEMBERED - 1 :]] = True
-        # A calibration needs to know since when its signal has not changed.
+        # A correction needs to know since when its signal has not changed.
         for name in set(CLIMATE).intersection(self.names):
             values = uncorrected(self.names, self.values[:cut], name)
             rows = np.flatnonzero(np.isfinite(values))

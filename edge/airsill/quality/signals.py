@@ -71,7 +71,7 @@ def in_force(
         holds = (starts <= times) & (times < ends[rows]) & (starts > newest)
         found[holds], newest[holds] = values[rows[holds]], starts[holds]
         if name in CLIMATE:
-            stuck[holds] = _stuck(stamps, values)[rows[holds]]
+            stuck[holds] = climate_stuck(stamps, values)[rows[holds]]
     return found, stuck
 
 
@@ -95,13 +95,13 @@ def _by_sensor(name: str, sensor: str, sources: Sequence[Readings]) -> Iterator[
             yield table[:, table[0].argsort(kind="stable")]
 
 
-def _stuck(stamps: Floats, values: Floats) -> Bools:
+def climate_stuck(stamps: Floats, values: Floats) -> Bools:
+    """At each reading of one of `CLIMATE`: whether it has been the same for too long."""
     stuck, usable = np.zeros(len(values), bool), np.isfinite(values)
     stamps, values = stamps[usable], values[usable]
     firsts = run_starts(values)
     may_be_coarse = (abs(values - values.round()) < ROUNDING) & (values < WET_RH - ROUNDING)
-    for_long = stamps - stamps[firsts] >= np.where(
-        may_be_coarse, WHOLE_NUMBER_RESTS_S, NEVER_VARIED_S
-    )
+    longest_rest_s = np.where(may_be_coarse, WHOLE_NUMBER_RESTS_S, NEVER_VARIED_S)
+    for_long = stamps - stamps[firsts] >= longest_rest_s
     stuck[usable] = for_long & (np.arange(len(values)) - firsts + 1 >= FEWEST_READINGS)
     return stuck

@@ -138,6 +138,22 @@ def test_humidity_correction_stays_finite_and_needs_fresh_humidity(method, pm, r
     assert (fields["pm25"], fields["pm25_raw"]) == (pytest.approx(dry), pm)
 
 
+@pytest.mark.parametrize("batch_s", [60, 3 * HOUR])
+@pytest.mark.parametrize("sensor", ["gas", "climate"])
+def test_a_wet_humidity_sensor_does_not_go_on_hiding_dust(sensor, batch_s):
+    rig = Rig(**gas(humidity_correction="kohler"))
+    for start in range(0, 3 * HOUR, batch_s):
+        batch = []
+        for at in range(start, start + batch_s, 10):
+            sent = {"gas": {"pm25": 80 + at % 7}}
+            sent.setdefault(sensor, {})["rh"] = 100
+            batch += [rig.message(at, sensor=name, **values) for name, values in sent.items()]
+        rig.now = T0 + start + batch_s
+        rig.feed(batch)
+    lowered = [at for at, fields in rig.points("air") if fields["pm25"] < fields["pm25_raw"]]
+    assert lowered == list(range(0, 90 * 60, 10))
+
+
 def test_bad_and_stale_positions_go_but_the_air_stays():
     rig = Rig(interval="1s")
     for at, (lat, lon) in enumerate([(41.65, -83.54), (0, 0), *[(41.65, 0)] * 8, (41.65, -83.54)]):
