@@ -167,7 +167,8 @@ class ModelRunner:
                     values = np.where(warned, np.maximum(values, about.above.level), values)
                 made = times - about.horizon_s + about.interval_s
                 due = times + about.interval_s / 2
-                return Forecasts(made, due, values * about.units[quantity].scale)
+                unit = about.units[quantity]
+                return Forecasts(made, due, values * unit.scale + unit.offset)
         return None
 
     def _drop_unused_states(self) -> None:

@@ -1,13 +1,17 @@
 """Early warning and ventilation, against the mass balance solved by hand."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from airsill.alerts import early_warning
 from airsill.cabin.ventilation import BALANCE_S, Cabin, ventilation
+from airsill.core.units import unit_of
 from airsill.intervals.averaging import to_intervals
+from airsill.models.prediction import Prediction
+from airsill.models.runner import ModelRunner, ModelSlot
 from airsill_sim.physics.devices import bus
 from rig import HOUR, T0, Rig, limit
 
@@ -74,6 +78,16 @@ def test_a_trained_forecast_replaces_the_trend():
     # The level gains 2 a minute, so the hour's mean gains m * m / 60, and needs over 5.
     assert np.isnan(left[0][0])
     assert left[1][0] == pytest.approx(math.sqrt(300), abs=1 / 6)
+
+
+def test_a_forecast_in_fahrenheit_is_compared_in_celsius():
+    name, units = "temperature", {"temperature": unit_of("temperature", "F")}
+    about = SimpleNamespace(target=name, units=units, horizon_s=600, interval_s=60, above=None)
+    model = SimpleNamespace(manifest=about, horizons=lambda _: {})
+    source = {"device": "bus", "model": "m", "version": "", "kind": "forecast", "time": T0}
+    said = Prediction(**source, quantity=name, unit="F", predicted=86)
+    forecasts = ModelRunner("bus", [ModelSlot("m", model=model)]).forecasts([said], name)
+    assert forecasts.values.tolist() == pytest.approx([30])
 
 
 def test_the_alert_says_how_much_air_the_load_needs():
