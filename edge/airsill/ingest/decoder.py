@@ -12,6 +12,7 @@ from airsill.core.readings import LABELS, SERIAL, Reading
 from airsill.errors import InputError, PayloadError, at
 from airsill.ingest.mapping import FIRST_TWIN, NATIVE, SensorMapping
 from airsill.ingest.names import name_fault, require_name, sensor_name
+from airsill.ingest.paths import first, like
 from airsill.ingest.payloads import (
     DRIVER_KEY,
     MAX_FIELDS,
@@ -20,9 +21,7 @@ from airsill.ingest.payloads import (
     Document,
     bare_value,
     duration,
-    first,
     instant,
-    like,
     parse_json,
     repair_week,
     without_driver,

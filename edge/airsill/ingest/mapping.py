@@ -12,19 +12,8 @@ from airsill.core.units import Unit, unit_of
 from airsill.core.weighting import PERIODS_HELD
 from airsill.errors import InputError, PayloadError, at
 from airsill.ingest.names import name_fault, near_miss
-from airsill.ingest.payloads import (
-    ABSENT,
-    DRIVER_KEY,
-    MAX_FIELDS,
-    Document,
-    Steps,
-    excerpt,
-    find,
-    first,
-    number,
-    steps,
-    word,
-)
+from airsill.ingest.paths import ABSENT, Steps, find, first, steps
+from airsill.ingest.payloads import DRIVER_KEY, MAX_FIELDS, Document, excerpt, number, word
 from airsill.ingest.sensor_config import Conditions, FieldConfig, SensorConfig, with_preset
 from airsill.ingest.topics import Pattern, covers
 

@@ -1,12 +1,9 @@
-"""JSON, numbers and times as firmware really writes them, and paths into a payload."""
+"""JSON, numbers and times as firmware really writes them, and how a payload is shown."""
 
-import fnmatch
 import math
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable
 from datetime import datetime, tzinfo
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -14,7 +11,6 @@ import msgspec
 from airsill.core.readings import FIRST_TIME, INVALID, LAST_TIME
 from airsill.core.time import DAY_S
 from airsill.errors import PayloadError
-from airsill.ingest.spelling import SPELLINGS, spelled
 
 MAX_PAYLOAD_BYTES = 65_536
 MAX_DEPTH = 16
@@ -178,55 +174,3 @@ def repair_week(time: float, received: float, values: dict[str, float]) -> float
         return time
     values["gps_rollover"] = 1.0
     return repaired
-
-
-Steps = tuple[str, ...]
-# Not None, which is a null in the payload: a field that was sent, but has failed.
-ABSENT = object()
-# The steps that stand for any spelling of a quantity.
-ANY_SPELLING = {f"<{name}>": name for name in SPELLINGS}
-
-
-def steps(path: str) -> Steps:
-    """As in a JSON Pointer, "~1" is a slash inside a key and "~0" is a tilde."""
-    parts = path.removeprefix("/").split("/") if path else ()
-    return tuple(part.replace("~1", "/").replace("~0", "~") for part in parts)
-
-
-@cache
-def like(pattern: str) -> Callable[[str], object]:
-    """A test of whether a text fits `pattern`, in which only "*" is special."""
-    return re.compile(fnmatch.translate(pattern.replace("[", "[[]").replace("?", "[?]"))).match
-
-
-def find(node: Any, path: Steps) -> Any:
-    """The first value at `path`, or `ABSENT`. In a list, a step is an index, "*" or "key=value"."""
-    for step in path:
-        path = path[1:]
-        if isinstance(node, dict) and "*" not in step and step not in ANY_SPELLING:
-            node = node.get(step, ABSENT)
-            continue
-        for child in _children(node, step):
-            if (found := find(child, path)) is not ABSENT:
-                return found
-        return ABSENT
-    return node
-
-
-def first(node: Any, path: Steps) -> Any:
-    """The first value at `path`. None if there is none, or if the path is empty."""
-    return found if path and (found := find(node, path)) is not ABSENT else None
-
-
-def _children(node: Any, step: str) -> Iterable[Any]:
-    if isinstance(node, dict) and step in ANY_SPELLING:
-        keys = [key for key in node if spelled(key) == ANY_SPELLING[step]]
-        return map(node.get, sorted(keys, key=len))
-    if isinstance(node, dict):
-        return map(node.get, filter(like(step), node))
-    if not isinstance(node, list):
-        return ()
-    key, selects, wanted = step.partition("=")
-    if selects:
-        return [item for item in node if isinstance(item, dict) and word(item.get(key)) == wanted]
-    return [item for index, item in enumerate(node) if step in ("*", str(index))]
