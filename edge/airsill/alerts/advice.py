@@ -6,13 +6,11 @@ import numpy as np
 from msgspec import structs
 
 from airsill.alerts.episode import Episode
+from airsill.cabin.conditions import SHUT_OUT
 from airsill.cabin.ventilation import BALANCE_S, Cabin, ventilation
 from airsill.core.quantities import OUTDOOR
 from airsill.core.units import unit_of
 from airsill.intervals.history import History
-
-# The US 24-hour standard. Above it, fresh air has a price.
-DIRTY_OUTDOOR_PM25 = 35.0
 
 
 def advised(episode: Episode, history: History, cabin: Cabin) -> Episode:
@@ -43,7 +41,7 @@ def advised(episode: Episode, history: History, cabin: Cabin) -> Episode:
     advice += (
         f", and this load needs {needed:.1f}." if needed > changes else ", enough for this load."
     )
-    if outdoor > DIRTY_OUTDOOR_PM25:
+    if outdoor > SHUT_OUT["pm25"].dirty:
         advice += f" Take in no more than that: outside PM2.5 is at {outdoor:.0f} µg/m³."
     return structs.replace(
         episode, advice=advice, air_changes=round(changes, 2), air_changes_needed=round(needed, 2)

@@ -33,7 +33,7 @@ def rules(
 ) -> Iterator[Rule]:
     """The rule of each notice that is open, or could open in `part`, whose readings are `kept`."""
     left_open = {rule: one for rule, one in firing.items() if one.cause == "calibration"}
-    ends = part.times + part.interval_s if by_sensor or left_open else np.empty(0)
+    ends = part.ends if by_sensor or left_open else np.empty(0)
     for sensor, calibrators in by_sensor.items():
         for calibrator in calibrators:
             twin = sensor_column(calibrator.name, sensor)

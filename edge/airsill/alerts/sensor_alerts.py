@@ -169,7 +169,7 @@ def silences(
         of_quantity, sensor = split_column(name)
         rows, recent = _waited(history, part, lateness_s.get(of_quantity, 0))
         flags = recent.flags[:, recent.names.index(name)]
-        is_expected = expected(name, recent.times + recent.interval_s)
+        is_expected = expected(name, recent.ends)
         # A parked vehicle may power its tracker alone. One that is driven has somebody in it.
         in_use = (flags & OFF_DUTY == 0) | (recent.column("speed") > STANDING_M_S)
         missing = np.isnan(recent.column(name)) & is_expected & in_use
@@ -179,7 +179,7 @@ def silences(
             missing &= ~np.isnan(recent.column(of_quantity))
         lasted = (np.arange(len(missing)) - latest(~missing))[-len(part) :] >= rows
         calm = ~unmeasured | ~is_expected[-len(part) :]
-        yield notice, Condition(part.times + part.interval_s, part.column(name), lasted, calm)
+        yield notice, Condition(part.ends, part.column(name), lasted, calm)
 
 
 def clocks(
@@ -189,7 +189,7 @@ def clocks(
     open_notices = (rule.removeprefix("clock:") for rule in firing if rule.startswith("clock:"))
     for sensor in dict.fromkeys((*wrong, *open_notices)):
         raised = np.full(len(part), sensor in wrong)
-        condition = Condition(part.times + part.interval_s, np.zeros(len(part)), raised, ~raised)
+        condition = Condition(part.ends, np.zeros(len(part)), raised, ~raised)
         yield Rule(f"clock:{sensor}", condition, partial(_clock_episode, device, sensor, wrong))
 
 
@@ -228,5 +228,5 @@ def _waited(history: History, part: Intervals, lateness_s: float) -> tuple[int, 
 
 
 def _condition(part: Intervals, name: str, raised: Bools, keep_firing_for_s: float) -> Condition:
-    values, times = part.column(name), part.times + part.interval_s
-    return Condition(times, values, raised, ~np.isnan(values), keep_firing_for_s)
+    values = part.column(name)
+    return Condition(part.ends, values, raised, ~np.isnan(values), keep_firing_for_s)

@@ -26,6 +26,9 @@ MISSED = 2048  # nothing was measured, although the vehicle is known to have bee
 # Such readings can show that a limit was exceeded, but not that it was kept.
 DOUBTED = STUCK | TOO_LOW | INCONSISTENT | UNRESPONSIVE
 UNTRUSTED = DOUBTED | SATURATED
+# Means over more than these are `COARSE` and `DAILY`.
+COARSE_ABOVE_S = 900.0
+DAILY_ABOVE_S = 3600.0
 # What each of `Intervals.arrays` holds where nothing was measured.
 GAP = (math.nan, 0.0, math.nan, np.int16(0))
 
@@ -67,6 +70,11 @@ class Intervals(Struct, frozen=True):
         return self.start + self.interval_s * np.arange(len(self), dtype=np.float64)
 
     @property
+    def ends(self) -> Floats:
+        """The end of each interval."""
+        return self.times + self.interval_s
+
+    @property
     def last_moments(self) -> Floats:
         """Just before the end of each interval."""
         return self.times + (self.interval_s - 1e-3)
@@ -78,15 +86,8 @@ class Intervals(Struct, frozen=True):
         return self.mean[:, self.names.index(name)]
 
     def copy(self) -> "Intervals":
-        return Intervals(
-            self.start,
-            self.interval_s,
-            self.names,
-            self.mean.copy(),
-            self.coverage.copy(),
-            self.peak.copy(),
-            self.flags.copy(),
-        )
+        arrays = (array.copy() for array in self.arrays)
+        return Intervals(self.start, self.interval_s, self.names, *arrays)
 
     def only(self, names: Collection[str]) -> "Intervals":
         """A copy of those of `names` that it has."""

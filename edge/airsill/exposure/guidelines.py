@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from airsill.core.quantities import OUTDOOR, QUANTITIES
 from airsill.core.time import format_duration, parse_duration
 from airsill.core.units import unit_of
-from airsill.errors import InputError
+from airsill.errors import InputError, at
 from airsill.exposure.limits import Kind, Limit, Severity
 
 PACKS = Path(__file__).parent / "packs"
@@ -104,10 +104,8 @@ def _load(name: str, folder: Path, on: date) -> list[Limit]:
         )
     limits = []
     for index, entry in enumerate(_read(path).limits):
-        try:
+        with at(f"{path}: limits[{index}]: "):
             limit = _limit(guideline, entry)
-        except InputError as error:
-            raise InputError(f"{path}: limits[{index}]: {error}") from None
         if entry.since <= on < entry.until:
             limits.append(limit)
     return limits

@@ -12,7 +12,15 @@ from airsill.core.intervals import AVERAGED, DOUBTED, OFF_DUTY, SATURATED, STUCK
 from airsill.core.spans import Span, inside, latest, runs
 from airsill.core.time import iso
 from airsill.exposure.limits import Limit
-from airsill.exposure.verdicts import IN_DOUBT, ROUNDING, Result, WindowStats
+from airsill.exposure.verdicts import (
+    AT_FULL_SCALE,
+    IN_DOUBT,
+    NOT_YET_FULL,
+    ONLY_MEANS,
+    ROUNDING,
+    Result,
+    WindowStats,
+)
 from airsill.intervals.twins import twins_among
 
 # Air above a limit matters if it holds this share of the dose that the limit's window allows.
@@ -95,7 +103,7 @@ class PeriodVerdicts:
         elif result.verdict == "within":
             if not (reason := _could_hide_a_peak(limit, measured, in_service_s)):
                 return PeriodResult(result)
-        elif result.reason == "its window is not yet full":
+        elif result.reason == NOT_YET_FULL:
             reason = "too little of any one window was measured"
         else:
             reason = result.reason
@@ -189,7 +197,7 @@ def _could_hide_a_peak(limit: Limit, measured: Sequence[Intervals], in_service_s
         sensors = (limit.quantity, *twins_among(run.names, limit.quantity))
         columns = [run.names.index(sensor) for sensor in sensors]
         if _saturated(limit, run):
-            return "its sensor was at full scale"
+            return AT_FULL_SCALE
         if any(_could_hide_a_window(limit, run, column) for column in columns):
             return "its intervals are too long to show the worst window"
         trusted = ~np.any([doubted(run, sensor) for sensor in sensors], axis=0)
@@ -200,7 +208,7 @@ def _could_hide_a_peak(limit: Limit, measured: Sequence[Intervals], in_service_s
     if trusted_s < needed_s:
         return "one of its sensors is in doubt"
     if limit.kind == "ceiling" and sharp_s < needed_s:
-        return "the readings are means, in which a peak could hide"
+        return ONLY_MEANS
     return ""
 
 

@@ -21,7 +21,11 @@ VERDICTS: tuple[Verdict, ...] = ("unknown", "within", "exceeded")
 WORKING_DAY_S = 16 * HOUR_S
 # A bus may never fill a long window. Its alert can close on this much of one.
 SPARSE_COVERAGE = 0.25
+# Reasons that a window and a whole period share.
 IN_DOUBT = "its sensor is in doubt"
+AT_FULL_SCALE = "its sensor was at full scale"
+ONLY_MEANS = "the readings are means, in which a peak could hide"
+NOT_YET_FULL = "its window is not yet full"
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -125,13 +129,13 @@ class WindowStats(Struct, frozen=True):
         if self.doubted.item(at):
             return IN_DOUBT
         if self.saturated.item(at):
-            return "its sensor was at full scale"
+            return AT_FULL_SCALE
         if verdict == "exceeded":
             return ""
         if not self.sharp.item(at):
-            return "the readings are means, in which a peak could hide"
+            return ONLY_MEANS
         if self.on_track.item(at):
-            return "its window is not yet full"
+            return NOT_YET_FULL
         if self.mean.item(at) > self.limits[at[1]].value:
             return "it is above its limit so far"
         return "too little of its window was measured"

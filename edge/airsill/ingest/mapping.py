@@ -16,8 +16,8 @@ from airsill.ingest.paths import ABSENT, Steps, find, first, steps
 from airsill.ingest.payloads import DRIVER_KEY, MAX_FIELDS, Document, excerpt, number, word
 from airsill.ingest.sensor_config import Conditions, FieldConfig, SensorConfig, with_preset
 from airsill.ingest.topics import Pattern, covers
+from airsill.quality.corrections import VENTILATION_LEVELS
 
-VENTILATION_LEVELS = ("idle_open", "idle_closed", "running")
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "open": 1.0, "false": 0.0, "off": 0.0, "closed": 0.0}
 UNDECLARED = FieldConfig()
 

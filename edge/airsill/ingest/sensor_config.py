@@ -9,11 +9,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from airsill.errors import InputError
+from airsill.quality.calibration import Number
 
 PRESETS = files("airsill.ingest") / "presets"
 
-# Bounds keep out TOML's nan and inf, and products that would overflow.
-Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
 Conditions = dict[str, tuple[str | int | bool, ...]]
 
 

@@ -10,7 +10,9 @@ from airsill.core.arrays import Floats
 from airsill.core.intervals import (
     AVERAGED,
     COARSE,
+    COARSE_ABOVE_S,
     DAILY,
+    DAILY_ABOVE_S,
     FAILED,
     SATURATED,
     STUCK,
@@ -157,14 +159,15 @@ def _average(
                 highest = integrate(times, ends, raw, edges)[2][:, 0]
             flags[:, column] = SATURATED * (highest >= spec.full_scale[name])
         if was_stuck:
-            stuck = buffer.stuck(name, edges[1:] - 1e-3) & (covered[:, column] > 0)
+            stuck = buffer.stuck(name, grid.last_moments) & (covered[:, column] > 0)
             # A sensor at full scale is flat for a known reason.
             flags[:, column] |= STUCK * (stuck & (flags[:, column] == 0))
     if (failed := np.isinf(values)).any():
         flags |= FAILED * (integrate(times, ends, failed.astype(float), edges)[2] > 0)
     if (durations > 0).any():
         longest = integrate(times, ends, durations[:, None], edges)[2]
-        kinds = AVERAGED * (longest > 0) | COARSE * (longest > 900) | DAILY * (longest > 3600)
+        kinds = AVERAGED * (longest > 0)
+        kinds |= COARSE * (longest > COARSE_ABOVE_S) | DAILY * (longest > DAILY_ABOVE_S)
         flags |= kinds * (covered > 0)
     return Intervals(
         grid.start, grid.interval_s, names, mean, covered / grid.interval_s, peak, flags

@@ -14,7 +14,8 @@ PARTICLE_DENSITY_G_CM3 = 1.65
 # The growth factor diverges toward saturation. Stopping here errs toward more PM, not less.
 HIGHEST_RH = 95.0
 CORRECTED = {"kohler": ("pm1", "pm25", "pm10"), "epa-purpleair": ("pm25",), None: ()}
-VENTILATION = tuple(category("ventilation", s) for s in ("idle_open", "idle_closed", "running"))
+VENTILATION_LEVELS = ("idle_open", "idle_closed", "running")
+VENTILATION = tuple(category("ventilation", level) for level in VENTILATION_LEVELS)
 
 
 def dry_mass(pm: Floats, rh: Floats, spec: SensorSpec) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from airsill.core.arrays import Floats, Ints
+from airsill.core.intervals import COARSE_ABOVE_S
 from airsill.core.quantities import quantity
 from airsill.core.spans import Span
 from airsill.core.time import DAY_S
@@ -89,7 +90,7 @@ class Flatline(Struct):
             self.highest = max(self.highest, highest.item(run))
             self.resolution = min(self.resolution, least.item(run))
             if self._take(values.item(first), stop - first, steps.item(first), times.item(first)):
-                is_mean = durations.item(first) > 900
+                is_mean = durations.item(first) > COARSE_ABOVE_S
                 self._rest(name, times[first:stop], seconds[first:stop], declared, is_mean)
         self.last_time = times.item(-1)
 
