@@ -52,18 +52,13 @@ def read_roster(path: Path) -> tuple[Duty, ...]:
     with at(f"{path}: "):
         headers, places, rows = _read_table(path, COLUMNS)
         labelled = _label_places(headers)
-        picked = {
-            line: [cells[p] if p < len(cells) else "" for p in places] for line, cells in rows
-        }
-        order = _date_order([(line, text) for line, cells in picked.items() for text in cells[1:]])
+        order = _date_order([(line, cells[p]) for line, cells in rows for p in places[1:]])
         duties = []
         for line, cells in rows:
             with at(f"line {line}: "):
-                duty = _duty(order, *picked[line])
-                said = {name: cells[p] for name, p in labelled.items() if p < len(cells)}
-                labels = {name: _as_seen(text)[:MAX_TEXT] for name, text in said.items()}
-                duties.append(structs.replace(duty, line=line, **labels))
-                _refuse_spare_cells(cells, headers)
+                duty = _duty(order, *(cells[p] for p in places))
+            labels = {name: _as_seen(cells[p])[:MAX_TEXT] for name, p in labelled.items()}
+            duties.append(structs.replace(duty, line=line, **labels))
         if not duties:
             raise InputError(f"it has no duty. Add a row like bus-12,{EXAMPLE},2027-01-15 14:00.")
     return tuple(duties)
@@ -78,16 +73,13 @@ def spans_by_vehicle(duties: Iterable[Duty], zone: tzinfo) -> dict[str, tuple[Sp
 
 def read_dated_rows(path: Path, columns: Columns) -> Iterator[tuple[int, str, date, str]]:
     """A list kept like a roster: each row's line, and its three `columns`, the second a day."""
-    headers, places, rows = _read_table(path, columns)
-    picked = {line: [(cells + [""] * len(headers))[p] for p in places] for line, cells in rows}
+    _, places, rows = _read_table(path, columns)
+    order = _date_order([(line, cells[places[1]]) for line, cells in rows])
     for line, cells in rows:
-        with at(f"line {line}: "):
-            _refuse_spare_cells(cells, headers)
-    order = _date_order([(line, cells[1]) for line, cells in picked.items()])
-    for line, (name, day, text) in picked.items():
-        times = (
-            _iso_time(t) or _spreadsheet_time(t, order) for t in (day, f"{day} 00:00", f"{day}.0")
-        )
+        name, day, text = (cells[p] for p in places)
+        # A day alone becomes a time with a clock, or with a spreadsheet's fraction of a day.
+        written = day, f"{day} 00:00", f"{day}.0"
+        times = (_iso_time(one) or _spreadsheet_time(one, order) for one in written)
         time = next(filter(None, times), None)
         if not time or time.year not in YEARS:
             found = printable(day[:60])
@@ -120,12 +112,17 @@ def _read_table(
     (line, headers), *rows = rows[first:]
     with at(f"line {line}: "):
         places = _places(headers, columns)
-    return headers, places, [(line, cells) for line, cells in rows if cells != headers]
+    filled = [(line, _filled(line, cells, headers)) for line, cells in rows if cells != headers]
+    return headers, places, filled
 
 
-def _refuse_spare_cells(cells: list[str], headers: list[str]) -> None:
+def _filled(line: int, cells: list[str], headers: list[str]) -> list[str]:
+    """A cell for every header. More than that are refused, as a comma has cut one in two."""
     if any(cells[len(headers) :]):
-        raise InputError(f"it has {len(cells)} cells under {len(headers)} headers. Mend it.")
+        raise InputError(
+            f"line {line}: it has {len(cells)} cells under {len(headers)} headers. Mend it."
+        )
+    return cells + [""] * (len(headers) - len(cells))
 
 
 def _text(path: Path) -> str:
