@@ -63,6 +63,7 @@ def _faults(
     first_start = min(one.start if one.since else -math.inf for one in all_of_them)
     yield "calibration", (places == NONE) & (times >= first_start), partial(_lapse, calibrator)
     for name in dict.fromkeys(name for one in all_of_them for name in one.terms):
+        # The last entry is for `NONE`.
         needed = np.array([*(name in one.terms for one in all_of_them), False])[places]
         raised = needed & _long_absent(name, history, part, column)
         yield f"calibration-{name}", raised, partial(_lack, name)
@@ -83,7 +84,8 @@ def _long_absent(name: str, history: History, part: Intervals, column: str) -> B
 def _lapse(calibrator: Calibrator, end: float) -> tuple[str, str]:
     time = end - 1e-3
     place = calibrator.chosen(np.array([time])).item()
-    old = calibrator.calibrations[place]
+    # Where none is this sensor's, the last of them is named.
+    old = calibrator.calibrations[-1 if place == NONE else place]
     if place != NONE:
         what = f"is not corrected: its calibration {old.name} expired on {iso(old.end)[:10]}"
         return what, "Calibrate it again."

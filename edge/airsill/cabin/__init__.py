@@ -1,1 +1,1 @@
-"""The air of a cabin: its ventilation."""
+"""A vehicle's service and roster, and its cabin's ventilation."""

@@ -48,7 +48,8 @@ def airings(
     occupied = _occupied(recent, recent.flags[:, 0] & OFF_DUTY > 0)
     # The history of a bus that has stood for days begins when it wakes.
     has_row_before = recent.start < part.start - around_s
-    if np.count_nonzero(occupied) in (0, len(recent) * has_row_before):
+    rows_occupied = np.count_nonzero(occupied)
+    if not rows_occupied or (has_row_before and rows_occupied == len(recent)):
         return
     begins = occupied & np.diff(occupied, prepend=False)
     for woke in recent.times[begins & (recent.times >= part.start - around_s)].tolist():

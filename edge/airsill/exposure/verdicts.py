@@ -322,9 +322,8 @@ class LimitEvaluator:
         else:
             end = periods.hour_ends(middles, zone)
             start = end - limit.window_s
-        rows: Ints = np.ceil((np.array((start, end)) - grid.start) / grid.interval_s - 0.5).astype(
-            int
-        )
+        exact_rows = (np.array((start, end)) - grid.start) / grid.interval_s
+        rows: Ints = np.ceil(exact_rows - 0.5).astype(int)
         rows[1] = np.maximum(rows[1], rows[0] + 1)
         return rows
 

@@ -26,8 +26,6 @@ READINGS_AT_ONCE = 1 << 15
 READINGS_IN_A_BACKLOG = 4
 # A pollutant that is sent only on change must still show signs of life.
 ON_CHANGE_POLLUTANT_HOLD_S = 3600.0
-
-
 # Ends the name of a sensor's second buffer. No sensor's own name can hold a control character.
 LATE = "\nlate"
 
@@ -80,9 +78,9 @@ class ReadingBuffer(Struct):
 
     def add(self, block: Block, durations: Floats | None = None) -> Block:
         """Check and keep the readings, which may be out of order. Returns them as checked."""
-        holds_anew = self.fills_gaps and (self.spec.max_hold_s is None) != (
-            block.spec.max_hold_s is None
-        )
+        # `add_late` gives late readings their sensor's hold, or takes it away, as it learns more.
+        hold_changes = (self.spec.max_hold_s is None) != (block.spec.max_hold_s is None)
+        holds_anew = self.fills_gaps and hold_changes
         self.spec = block.spec
         names, values = block.names, checked(block.names, block.values, block.spec)
         if "lat" in names and "lon" in names:
@@ -195,14 +193,9 @@ class ReadingBuffer(Struct):
             yield together, times, ends, durations, values if whole.all() else values[:, whole]
         for column in np.flatnonzero(~whole):
             if (rows := sent[:, column]).any():
-                ends = self._hold_ends(times[rows], durations[rows], start, end)
-                yield (
-                    (names[column],),
-                    times[rows],
-                    ends,
-                    durations[rows],
-                    values[rows, column, None],
-                )
+                own_times, own_durations = times[rows], durations[rows]
+                ends = self._hold_ends(own_times, own_durations, start, end)
+                yield (names[column],), own_times, ends, own_durations, values[rows, column, None]
 
     def _hold_ends(self, times: Floats, durations: Floats, start: float, end: float) -> Floats:
         if not self.fills_gaps or self.spec.on_change:

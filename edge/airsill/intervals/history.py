@@ -110,10 +110,8 @@ class History:
     def copy(self, start: float, end: float, names: Collection[str]) -> Intervals:
         """Safe on any thread, although a row may be revised meanwhile."""
         with self._moving:
-            part = (self._grid if self._packed is None else self._packed.dense()).between(
-                start, end
-            )
-            return join([part.only(names)], start, end, tuple(names))
+            grid = self._grid if self._packed is None else self._packed.dense()
+            return join([grid.between(start, end).only(names)], start, end, tuple(names))
 
     def row(self, time: float) -> int:
         return round((time - self.grid.start) / self.grid.interval_s)
@@ -152,7 +150,7 @@ class History:
         sums = self._between(self._totals, first, stop, which)
         return sums[..., 0], sums[..., 1]
 
-    def counts(self, first: Ints, stop: Ints, which: Ints) -> "RowCounts":
+    def counts(self, first: Ints, stop: Ints, which: Ints) -> RowCounts:
         self._unpack()
         counts = self._between(self._counts, first, stop, which)
         return RowCounts(counts[..., 0], counts[..., 1], counts[..., 2], counts[..., 3])
@@ -160,7 +158,7 @@ class History:
     def back_in_service(self, stop: Ints, which: int, rows: int) -> Ints:
         """The latest row from which up to each `stop` there are so many rows in service."""
         self._unpack()
-        off_duty = self._counts[: self._summed + 1, which, 2]
+        off_duty = RowCounts(*self._counts[: self._summed + 1, which].T).off_duty
         in_service = np.arange(len(off_duty)) - off_duty
         wanted = in_service[stop] - rows
         first = in_service.searchsorted(wanted, "right") - 1

@@ -157,6 +157,7 @@ def lag(values: Floats, steps: int) -> Floats:
 
 def _trailing_mean(values: Floats, steps: int) -> Floats:
     """The mean of what is present among each interval and the `steps - 1` before it."""
+    # Unlike running totals, these sums do not depend on where the history begins.
     present, window = ~np.isnan(values), np.ones(steps)
     total = np.convolve(np.where(present, values, 0.0), window)[: len(values)]
     count = np.convolve(present, window)[: len(values)]

@@ -71,7 +71,7 @@ class Model:
     def answer(
         self, intervals: Intervals, first: int, neighbours: Mapping[str, Intervals]
     ) -> list[ModelAnswer]:
-        """ModelAnswer for each row from `first` on. All intervals are on the model's own grid."""
+        """An answer for each row from `first` on. All intervals are on the model's own grid."""
         about = self.manifest
         columns = features.measured(intervals, about.units)
         nearby = {name: np.full(len(intervals), np.nan) for name in about.neighbours}

@@ -173,14 +173,12 @@ class Instrument:
         if whole and order in ("C", "C C;", "C C; c"):
             self._tags, self._counts = tags, counts
             return None
-        middle = len(counts) // 2
+        complete = whole and order in ("C c", "C C; c c;")
         # The channel that ends the "C" lines is sent again to start the "c" lines.
-        if (
-            not whole
-            or order not in ("C c", "C C; c c;")
-            or counts.pop(middle) != counts[middle - 1]
-        ):
+        middle = len(counts) // 2
+        if not complete or counts[middle] != counts[middle - 1]:
             raise PayloadError("a record of counts is incomplete")
+        del counts[middle]
         if not self._status:
             return None
         # At intervals under a minute the counts are per 0.1 litre.
