@@ -126,7 +126,7 @@ def conditions(
         co=_highest([one.value for one in co.values()]),
         co_is_from_outside="co" in plumes and all(one.trusted for one in co.values()),
         passengers=passengers,
-        doubt=_doubt(recent, co2, co, distrusted) or _frozen(recent, lively),
+        doubt=_doubt(co2, co, distrusted) or _frozen(recent, lively),
         plume=quantity(plumes[0]).label if plumes else "",
         dirty_outside=any(outside[name].value > SHUT_OUT[name].dirty for name in plumes),
         worse_inside=any(_is_worse_inside(recent, name) for name in outside),
@@ -169,12 +169,7 @@ def _is_still(recent: Intervals, name: str, seconds: float) -> bool:
     return not means or math.isclose(min(means), max(means))
 
 
-def _doubt(
-    recent: Intervals,
-    co2: Mapping[str, Level],
-    co: Mapping[str, Level],
-    distrusted: Collection[str],
-) -> str:
+def _doubt(co2: Mapping[str, Level], co: Mapping[str, Level], distrusted: Collection[str]) -> str:
     if not co2:
         return "No CO2 has been measured"
     for name, levels in (("co2", co2), ("co", co)):
