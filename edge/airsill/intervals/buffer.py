@@ -16,7 +16,7 @@ from airsill.core.weighting import GAPS_REMEMBERED, PERIODS_HELD, hold_ends, usu
 from airsill.quality.checks import PositionFilter, checked
 from airsill.quality.corrections import uncorrected
 from airsill.quality.flatline import Flatline
-from airsill.quality.signals import CLIMATE, run_starts
+from airsill.quality.signals import CLIMATE, climate_stuck, run_starts
 
 # A reading finds its place, and a duplicate is recognised, among this many before it.
 READINGS_KEPT = 128
@@ -26,8 +26,6 @@ READINGS_AT_ONCE = 1 << 15
 READINGS_IN_A_BACKLOG = 4
 # A pollutant that is sent only on change must still show signs of life.
 ON_CHANGE_POLLUTANT_HOLD_S = 3600.0
-
-
 # Ends the name of a sensor's second buffer. No sensor's own name can hold a control character.
 LATE = "\nlate"
 
@@ -80,9 +78,9 @@ class ReadingBuffer(Struct):
 
     def add(self, block: Block, durations: Floats | None = None) -> Block:
         """Check and keep the readings, which may be out of order. Returns them as checked."""
-        holds_anew = self.fills_gaps and (self.spec.max_hold_s is None) != (
-            block.spec.max_hold_s is None
-        )
+        # `add_late` gives late readings their sensor's hold, or takes it away, as it learns more.
+        hold_changes = (self.spec.max_hold_s is None) != (block.spec.max_hold_s is None)
+        holds_anew = self.fills_gaps and hold_changes
         self.spec = block.spec
         names, values = block.names, checked(block.names, block.values, block.spec)
         if "lat" in names and "lon" in names:
@@ -174,7 +172,10 @@ class ReadingBuffer(Struct):
         if not len(rows) or not set(names) <= set(self.names):
             return False
         rows = np.column_stack([self._as_sent(self.names, rows, name) for name in names])
-        return bool(((rows == values) | np.isinf(rows)).all(axis=1).any())
+        # A sound value may have been refused for when it came: in a warm-up, or after a jump.
+        may_be_refused = [bool(block.spec.warm_up_s) or name in ("lat", "lon") for name in names]
+        same = (rows == values) | (np.isinf(rows) & may_be_refused)
+        return bool(same.all(axis=1).any())
 
     def spans(
         self, names: tuple[str, ...], values: Floats, start: float, end: float
@@ -192,14 +193,9 @@ class ReadingBuffer(Struct):
             yield together, times, ends, durations, values if whole.all() else values[:, whole]
         for column in np.flatnonzero(~whole):
             if (rows := sent[:, column]).any():
-                ends = self._hold_ends(times[rows], durations[rows], start, end)
-                yield (
-                    (names[column],),
-                    times[rows],
-                    ends,
-                    durations[rows],
-                    values[rows, column, None],
-                )
+                own_times, own_durations = times[rows], durations[rows]
+                ends = self._hold_ends(own_times, own_durations, start, end)
+                yield (names[column],), own_times, ends, own_durations, values[rows, column, None]
 
     def _hold_ends(self, times: Floats, durations: Floats, start: float, end: float) -> Floats:
         if not self.fills_gaps or self.spec.on_change:
@@ -231,6 +227,14 @@ class ReadingBuffer(Struct):
             held = (rows >= 0) & (times < ends[rows]) & np.isfinite(values[rows, 0])
             return np.where(held, values[rows, 0], np.nan)
         return np.full(len(times), np.nan)
+
+    def humidity_at(self, times: Floats) -> Floats:
+        """As `at`, but NaN too where the sensor is stuck, as a wet one is."""
+        values = uncorrected(self.names, self.rows_before(times[-1]), "rh")
+        rows = np.flatnonzero(np.isfinite(values))
+        stamps = self.times[rows]
+        stuck = np.append(False, climate_stuck(stamps, values[rows]))
+        return np.where(stuck[stamps.searchsorted(times, "right")], np.nan, self.at("rh", times))
 
     def last_sent(self) -> dict[str, float]:
         """Per name: the time of its newest reading."""
@@ -267,7 +271,7 @@ class ReadingBuffer(Struct):
         needed = np.zeros(cut, bool)
         for sent in ~np.isnan(self.values[:cut]).T:
             needed[sent.nonzero()[0][-GAPS_REMEMBERED - 1 :]] = True
-        # A calibration needs to know since when its signal has not changed.
+        # A correction needs to know since when its signal has not changed.
         for name in set(CLIMATE).intersection(self.names):
             values = uncorrected(self.names, self.values[:cut], name)
             rows = np.flatnonzero(np.isfinite(values))

@@ -104,6 +104,14 @@ def test_a_self_calibration_is_flagged_and_not_corrected(after):
     assert rig.view.air["co2"] == after
 
 
+def test_a_self_calibration_is_flagged_beside_a_sound_twin():
+    rig = Rig()
+    for at in range(0, 700, 10):
+        rig.send(at, sensor="front", co2=900 + at % 7)
+        rig.send(at, sensor="rear", co2=(900 if at < 600 else 400) + at % 7)
+    assert [(e.rule, e.start - T0) for e in rig.alerts("baseline")] == [("baseline:co2:rear", 610)]
+
+
 def test_calibration_is_applied_and_recorded_beside_the_raw_value():
     rig = Rig(limit("co", "ceiling", 200), **gas(fields={"co": {"gain": 2, "offset": 1}}))
     rig.series(0, 15, 1, co=110)
@@ -128,6 +136,22 @@ def test_humidity_correction_stays_finite_and_needs_fresh_humidity(method, pm, r
     rig.wait(15)
     fields = dict(rig.points("air"))[HOUR]
     assert (fields["pm25"], fields["pm25_raw"]) == (pytest.approx(dry), pm)
+
+
+@pytest.mark.parametrize("batch_s", [60, 3 * HOUR])
+@pytest.mark.parametrize("sensor", ["gas", "climate"])
+def test_a_wet_humidity_sensor_does_not_go_on_hiding_dust(sensor, batch_s):
+    rig = Rig(**gas(humidity_correction="kohler"))
+    for start in range(0, 3 * HOUR, batch_s):
+        batch = []
+        for at in range(start, start + batch_s, 10):
+            sent = {"gas": {"pm25": 80 + at % 7}}
+            sent.setdefault(sensor, {})["rh"] = 100
+            batch += [rig.message(at, sensor=name, **values) for name, values in sent.items()]
+        rig.now = T0 + start + batch_s
+        rig.feed(batch)
+    lowered = [at for at, fields in rig.points("air") if fields["pm25"] < fields["pm25_raw"]]
+    assert lowered == list(range(0, 90 * 60, 10))
 
 
 def test_bad_and_stale_positions_go_but_the_air_stays():
