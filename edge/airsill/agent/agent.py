@@ -297,7 +297,7 @@ class Agent:
         return len(messages), bool(asks)
 
     def _publish_alerts(self) -> None:
-        alerts = self._checkpointer.take_alerts()
+        alerts = self._checkpointer.announcer.take_unpublished()
         self._publisher.alerts(alerts)
         self._alert_states.note(alerts)
         self._publisher.catch_up()

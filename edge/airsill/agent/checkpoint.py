@@ -9,12 +9,13 @@ import itertools
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from airsill.agent.announcing import Announcer
 from airsill.agent.clock import STEP_S, Clock, ClockState, System
 from airsill.agent.pipeline import Pipeline
 from airsill.agent.refusals import Refusal, Refusals
@@ -22,7 +23,7 @@ from airsill.agent.restoring import Restorer
 from airsill.agent.upkeep import Upkeep
 from airsill.alerts.actions import Action
 from airsill.alerts.episode import Episode
-from airsill.alerts.incidents import gravity, incident
+from airsill.alerts.incidents import gravity
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
@@ -74,6 +75,7 @@ class Checkpointer:
         self._outputs = outputs
         self._clock_decoder = settings.decoder()
         self._restorer = Restorer(store)
+        self.announcer = Announcer(store, outputs)
         self.refusals = Refusals(store.get("refusals", list[Refusal]) or ())
         self.upkeep = Upkeep(store.actions())
         self._unsaved_actions = store.get("unsaved actions", list[UnsavedAction]) or []
@@ -82,14 +84,7 @@ class Checkpointer:
         self.unfed: list[Message] = []
         self.unsaved = 0
         self._listening = False
-        # Openings and closings that are stored, for the agent to publish.
-        self._alerts: list[Episode] = []
         self._recent: set[tuple[int, int]] | None = None
-        # Per device: the episodes that the store has as open, by id.
-        self._open: dict[str, dict[str, Episode]] = defaultdict(dict)
-        for episode in store.latest_episodes():
-            if episode.end is None:
-                self._open[episode.device][episode.id] = episode
 
         saved = store.get("clock", ClockState)
         newest = next(store.newest_messages(), None)
@@ -168,9 +163,9 @@ class Checkpointer:
             self._store.set_withdrawals({*self._store.withdrawals(), action.device})
         self.upkeep.add(action)
         self.pipeline.engine.keep_out(self.upkeep.forgotten)
-        for episode in list(self._open.get(action.device, {}).values()):
+        for episode in self.announcer.open_episodes:
             if episode.id in action.alerts:
-                self._amend(self.upkeep.marked(episode))
+                self.announcer.amend(self.upkeep.marked(episode))
         self._store.add_action(action)
         self._unsaved_actions.append(UnsavedAction(action.id, self.unsaved, is_fresh))
         self._store.put("unsaved actions", self._unsaved_actions)
@@ -179,12 +174,12 @@ class Checkpointer:
     def announce_after_silence(self) -> bool:
         """Notify people of what a silence has kept from them, if it is still open."""
         now = self.clock.now()
-        held = (episode for episode in self._open_episodes() if episode.silenced)
+        held = (episode for episode in self.announcer.open_episodes if episode.silenced)
         due = [episode for episode in held if not self.upkeep.silence(episode.device, now)]
         for episode in sorted(due, key=gravity, reverse=True):
             announced = replace(episode, silenced=False)
             self.upkeep.recall([announced])
-            self._amend(announced, self._queues_for(announced))
+            self.announcer.amend(announced, announce=True)
         if due:
             self.journal()
         return bool(due)
@@ -192,10 +187,6 @@ class Checkpointer:
     def devices(self) -> tuple[DeviceStatus, ...]:
         now = self.clock.now()
         return tuple(self.upkeep.shown(status, now) for status in self.pipeline.engine.status())
-
-    def take_alerts(self) -> list[Episode]:
-        alerts, self._alerts = self._alerts, []
-        return alerts
 
     def journal(self) -> None:
         self._append()
@@ -246,10 +237,10 @@ class Checkpointer:
 
     def _rebuild(self, error_s: float, *, trusted: bool, keep: bool = True) -> None:
         """Load the last checkpoint and feed the journal since, `error_s` later than it says."""
-        announced, seen = self._store.unfinished_episodes(), len(self._alerts)
+        announced, first = self._store.unfinished_episodes(), self.announcer.unpublished_count
         self._redate_actions(error_s)
         while True:
-            self.upkeep.recall([*self._open_episodes(), *announced])
+            self.upkeep.recall([*self.announcer.open_episodes, *announced])
             self._restore()
             self.pipeline.engine.keep_ids(announced)
             try:
@@ -262,7 +253,7 @@ class Checkpointer:
                     self._skip_journal(keep)
                     break
         self.pipeline.engine.keep_ids(())
-        self._reconcile(announced, seen)
+        self.announcer.reconcile(announced, first, self.clock.now())
 
     def _restore(self) -> None:
         engine = self._new_engine(self._archive)
@@ -338,20 +329,6 @@ class Checkpointer:
         if not keep:
             self.pipeline.take_unsaved()
 
-    def _reconcile(self, announced: list[Episode], seen: int) -> None:
-        """Square what was `announced` with the alerts from `seen` on, which the journal gave."""
-        again = {episode.id for episode in self._alerts[seen:]}
-        for episode in announced:
-            # It would otherwise stay open for ever.
-            if episode.end is None and episode.id not in again:
-                self._store_alert(replace(episode, end=max(self.clock.now(), episode.start)))
-        over = {episode.id for episode in announced if episode.end is not None}
-        self._alerts[seen:] = [
-            episode
-            for episode in self._alerts[seen:]
-            if episode.end is not None or episode.id not in over
-        ]
-
     def _append(self) -> None:
         if self.unjournalled:
             self._store.add_messages(self.unjournalled)
@@ -360,46 +337,8 @@ class Checkpointer:
     def _store_alerts(self) -> bool:
         alerts = self.pipeline.take_alerts()
         for episode in alerts:
-            self._store_alert(episode)
+            self.announcer.add(episode)
         return bool(alerts)
-
-    def _store_alert(self, episode: Episode) -> None:
-        queues = self._queues_for(episode)
-        others = self._open.pop(episode.device, {})
-        others.pop(episode.id, None)
-        if episode.end is None:
-            others[episode.id] = episode
-        if others:
-            self._open[episode.device] = others
-        self._store.add_episode(episode, queues)
-        self._alerts.append(episode)
-
-    def _queues_for(self, episode: Episode) -> list[str]:
-        """What is silenced makes no opening old news, but it does hold back an all-clear."""
-        is_opening = episode.end is None
-        if episode.silenced and (is_opening or not self._was_announced_with(episode)):
-            return []
-        others = [
-            one for one in self._open.get(episode.device, {}).values() if one.id != episode.id
-        ]
-        if is_opening:
-            others = [one for one in others if not one.silenced]
-        return [output.queue for output in self._outputs if output.wants_at_once(episode, others)]
-
-    def _was_announced_with(self, episode: Episode) -> bool:
-        """Whether people were told of its incident, and still wait to hear of the end."""
-        announced = (one for one in self._store.latest_episodes() if not one.silenced)
-        return any(
-            incident(one) == incident(episode) and (one.end or math.inf) >= episode.start
-            for one in announced
-        )
-
-    def _amend(self, episode: Episode, queues: Iterable[str] = ()) -> None:
-        self._open[episode.device][episode.id] = episode
-        self._store.amend_episode(episode, queues)
-
-    def _open_episodes(self) -> Iterator[Episode]:
-        return (episode for own in self._open.values() for episode in own.values())
 
     def _save(self, health: Sequence[Chunk] = ()) -> None:
         store, unsaved = self._store, self.pipeline.take_unsaved()
