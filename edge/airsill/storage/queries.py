@@ -144,7 +144,7 @@ def ended_episodes(
 
 
 def episodes_in_rows(db: sqlite3.Connection, rows: Iterable[int]) -> list[Episode]:
-    return _episodes(db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
+    return _episodes(db, IN_ROWS, json.dumps(list(rows)))
 
 
 def actions(db: sqlite3.Connection) -> list[Action]:

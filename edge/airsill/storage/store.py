@@ -215,12 +215,11 @@ class Store:
         short = self._short_pieces[device]
         merging = len(short) >= PIECES
         if merging:
-            pieces = [
-                one.intervals for one in queries.pieces_in_rows(self._disk.db, short)
-            ] + pieces
-            labelled = [*queries.labels_in_rows(self._disk.db, short), *labelled]
-            sql = "DELETE FROM intervals WHERE id IN (SELECT value FROM json_each(?))"
-            self._disk.write(sql, json.dumps(short))
+            # Also from a file that takes no writes, as it may take this commit and its deletion.
+            stores = self._disk.stores
+            pieces[:0] = [p.intervals for db in stores for p in queries.pieces_in_rows(db, short)]
+            labelled[:0] = [one for db in stores for one in queries.labels_in_rows(db, short)]
+            self._disk.write(f"DELETE FROM intervals WHERE {queries.IN_ROWS}", json.dumps(short))
         labels = overlaid(labelled)
         for run in runs(pieces):
             row = self._disk.new_id()

@@ -5,6 +5,7 @@ import resource
 import shutil
 import sqlite3
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +132,26 @@ def test_small_pieces_are_merged_and_a_revision_still_wins(tmp_path):
     assert len(pieces) < 3 * PIECES
     found = enumerate(join(pieces, 0.0).column("co"))
     assert {row: value for row, value in found if value == value} == expected
+
+
+@pytest.mark.parametrize("commits_while_full", [1, 5, 6, 10])
+def test_a_merge_loses_no_piece_whenever_a_full_disk_recovers(
+    tmp_path, monkeypatch, commits_while_full
+):
+    monkeypatch.setattr(disk, "RETRY_S", 0)
+    store, steps = Store(tmp_path, 10**9), iter(range(1000))
+
+    def add(count):
+        for step in islice(steps, count):
+            store.add_history([HistoryPiece("bus", piece(10.0 * step, [step]))])
+            store.commit()
+
+    add(PIECES - 5)
+    with disk_full_at(0):
+        add(commits_while_full)
+    add(20 - commits_while_full)
+    stored = join(read_intervals(tmp_path)["bus"], 0.0).column("co")
+    assert stored.tolist() == list(range(PIECES + 15))
 
 
 def test_an_episode_is_queued_once_for_opening_and_once_for_closing(tmp_path):
