@@ -85,11 +85,9 @@ class Pipeline:
                     self._note_empty(message)
                     continue
                 self._topics_with_readings.add(message.topic)
-                is_new = False
-                for reading in readings:
-                    if clock_error_s:
-                        reading = self._redated(reading, message.received, clock_error_s)
-                    is_new |= self._add(reading, message, clock_trusted)
+                if clock_error_s:
+                    readings = [self._redated(r, message.received, clock_error_s) for r in readings]
+                is_new = self._add(readings, message, clock_trusted)
             except PayloadError as error:
                 self._reject(message, error)
                 continue
@@ -101,9 +99,13 @@ class Pipeline:
         """Give devices their readings `since` a time once more. Nothing is counted."""
         for message in messages:
             with suppress(PayloadError):
-                for one in self._decoder.decode(message.topic, message.payload, message.received):
-                    if (one.time or message.received) >= since.get(one.device, math.inf):
-                        self._add(one, message, clock_trusted=True)
+                readings = self._decoder.decode(message.topic, message.payload, message.received)
+                wanted = [
+                    one
+                    for one in readings
+                    if (one.time or message.received) >= since.get(one.device, math.inf)
+                ]
+                self._add(wanted, message, clock_trusted=True)
 
     def unsaved_history(self, device: str) -> list[Intervals]:
         return [piece.intervals for piece in self._unsaved.history if piece.device == device]
@@ -139,20 +141,29 @@ class Pipeline:
         counts, self.counts = self.counts, Counter()
         return counts
 
-    def _add(self, reading: Reading, message: Message, clock_trusted: bool) -> bool:
-        try:
-            return self.engine.add(
-                reading,
-                message.received,
-                retained=message.retained,
-                queued=message.queued,
-                catching_up=message.catching_up,
-                clock_trusted=clock_trusted,
-            )
-        except PayloadError:
-            raise
-        except Exception as error:
-            raise DeviceError(reading.device) from error
+    def _add(self, readings: Sequence[Reading], message: Message, clock_trusted: bool) -> bool:
+        """Whether any is new. If one is refused, that is raised after the others are taken."""
+        is_new, refusal, refused_time = False, None, None
+        for reading in readings:
+            # Twins share a stamp. Two in quarantine would each be released as a whole message.
+            if refused_time and reading.time == refused_time:
+                continue
+            try:
+                is_new |= self.engine.add(
+                    reading,
+                    message.received,
+                    retained=message.retained,
+                    queued=message.queued,
+                    catching_up=message.catching_up,
+                    clock_trusted=clock_trusted,
+                )
+            except PayloadError as error:
+                refusal, refused_time = error, reading.time
+            except Exception as error:
+                raise DeviceError(reading.device) from error
+        if refusal:
+            raise refusal
+        return is_new
 
     def _tick(self, now: float, listening: bool, slack_s: float) -> None:
         while True:
