@@ -122,6 +122,7 @@ def _summary(view: DeviceStatus) -> dict[str, Any]:
     alarms = {alert.quantity: 1 + SEVERITIES.index(alert.severity) for alert in over}
     return {
         "name": view.device,
+        "profile": view.profile,
         "standing": view.standing,
         "critical": view.is_critical,
         "headline": view.headline,

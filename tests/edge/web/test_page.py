@@ -474,6 +474,7 @@ def test_forecasts_and_virtual_sensors_are_labelled(start_timed_site, visit, tmp
         site.send(series("box", "gas", minutes(end=4 * 3600), no2=no2))
         settle(site)
         page = visit(site, span="3h")
+        expect(page.locator(".tabs a")).to_have_text(["Now", "History", "Details"])
         daily = limit_row(page, "NO2 daily mean").filter(has_text="who")
         expect(daily).to_contain_text("period from 00:00")
         assert daily.bounding_box()["height"] < 120
@@ -585,6 +586,14 @@ def test_a_driver_sees_what_to_do_on_one_screen(buses, visit):
     expect(page.locator("li")).to_have_text(["CO2650 ppmFine so far", "CO210 ppmOver a limit"])
     assert page.evaluate("document.documentElement.scrollHeight") == page.viewport_size["height"]
     assert page.locator("h2").bounding_box()["height"] > 50
+
+
+def test_a_driver_is_told_of_automatic_ventilation_only_when_there_is_nothing_to_do(buses, visit):
+    for name, advice, demands in (("healthy", 0, 1), ("smoky", 1, 0)):
+        assert buses.json(f"/api/device?name={name}")["view"]["demand"]["mode"] == "auto"
+        page = visit(buses, device=name, view="driver")
+        expect(page.locator(".verdict .advice")).to_have_count(advice)
+        expect(page.locator(".driver .demand")).to_have_count(demands)
 
 
 def test_no_answer_names_the_driver(buses):

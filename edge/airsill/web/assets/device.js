@@ -26,9 +26,11 @@ export function unheard(name) {
 /** Its name, its tabs and its standing. A row of the fleet's list is enough for these. */
 export function deviceTop(device, fleet) {
   const current = Object.hasOwn(TABS, choices().view) ? choices().view : "";
-  const tabs = Object.entries(TABS).map(([view, name]) =>
-    h("a", { href: changed({ view, day: "" }), "aria-current": view === current }, name),
-  );
+  const tabs = Object.entries(TABS)
+    .filter(([view]) => view !== "driver" || device.profile === "bus")
+    .map(([view, name]) =>
+      h("a", { href: changed({ view, day: "" }), "aria-current": view === current }, name),
+    );
   const times = facts(
     device.time && `As of ${date(device.time)}`,
     !fleet.lost && heard(device, fleet.time),

@@ -14,6 +14,8 @@ export function driverView(device, fleet) {
   const [tone, alert] = [toneOf(device), leadOf(device)?.alert];
   const advice = FOR_DRIVERS.includes(alert?.cause) ? alert.advice : "";
   const [first, ...more] = advice.split(". ");
+  // Under advice to act, "automatic" would read as if the bus took care of it.
+  const showsDemand = !advice || device.view.demand?.mode !== "auto";
   return h(
     `div.driver.${tone}`,
     h(
@@ -30,7 +32,7 @@ export function driverView(device, fleet) {
       more.length > 0 && h("p", more.join(". ")),
       h("p.reason", unit(device.reason)),
     ),
-    demandLine(device, ""),
+    showsDemand && demandLine(device, ""),
     h("ul", levels(device)),
   );
 }
