@@ -1,25 +1,17 @@
 """The documents behind the status page. They hold no settings but the time zone."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
-
-import numpy as np
 
 from airsill.agent.status import AgentStatus
 from airsill.alerts.episode import Episode
 from airsill.alerts.incidents import SEVERITIES, gravity
 from airsill.config import Settings
-from airsill.core.arrays import Floats
-from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import QUANTITIES, quantity
-from airsill.core.resample import resample
-from airsill.core.units import Unit, unit_of
+from airsill.core.units import Unit
 from airsill.engine.status import HEADLINES, DeviceStatus, worst_first
 from airsill.exposure.limits import FIGURES, Limit
 from airsill.exposure.verdicts import Result
-from airsill.models.prediction import Prediction
 from airsill.outputs.figures import against_limit
 from airsill.outputs.incidents import incidents
 from airsill.web.listing import entries, whole_reason
@@ -85,7 +77,7 @@ def device(view: DeviceStatus, ended: Sequence[Episode], limits: Sequence[Limit]
         "view": view,
         "current": not view.stale,
         "quantities": [_quantity(view, name, limits) for name in shown(view)],
-        "limits": [_limit(result) for result in view.results],
+        "limits": [limit_row(result) for result in view.results],
         "sensor_states": [view.sensor_state(sensor) for sensor in view.sensors],
         "incidents": entries(incidents(view.alerts)),
         "spells": entries(incidents(one for one in episodes if one.cause == "limit")),
@@ -165,82 +157,6 @@ def _quantity(view: DeviceStatus, name: str, limits: Sequence[Limit]) -> dict[st
     }
 
 
-def _limit(result: Result) -> dict[str, Any]:
+def limit_row(result: Result) -> dict[str, Any]:
     kind = FIGURES[result.kind].format(result.window)
     return {"result": result, "kind": kind, "figure": against_limit(result)}
-
-
-SPANS_S = {"1h": 3600, "3h": 3 * 3600, "8h": 8 * 3600, "24h": 24 * 3600}
-POINTS, ROUTE_POINTS = 360, 720
-# A point with less coverage is marked as a gap, so that averaging cannot hide an outage.
-COVERED = 0.75
-
-
-def plots(
-    view: DeviceStatus,
-    history: Callable[[float, float, Sequence[str]], Intervals],
-    start: float,
-    predictions: Sequence[Prediction],
-    limits: Sequence[Limit],
-) -> dict[str, Any]:
-    """From `start` to the device's own time: a plot for each pollutant or modelled quantity."""
-    names = [name for name in shown(view) if is_plotted(name, limits)]
-    names = list(dict.fromkeys([*names, *(said.quantity for said in predictions)]))
-    recent = history(start, view.time or start, list(dict.fromkeys([*names, *POSITION])))
-    coarse, fine = _thinned(recent, POINTS), _thinned(recent, ROUTE_POINTS)
-    units = {name: shown_unit(name, limits) for name in names}
-    scales = {(limit.guideline, limit.quantity, limit.unit): limit.scale for limit in limits}
-    found = [
-        _measured(coarse, name, unit)
-        | {
-            "models": _modelled([p for p in predictions if p.quantity == name], unit),
-            "limits": [
-                _limit(r) | {"at": r.limit * scales[r.guideline, name, r.unit] / unit.scale}
-                for r in view.results
-                if r.quantity == name
-            ],
-            "along_route": _rounded(fine.column(name) / unit.scale),
-        }
-        for name, unit in units.items()
-    ]
-    fixes = {name: np.round(fine.column(name), 5).tolist() for name in POSITION}
-    route = {"start": fine.start, "step_s": fine.interval_s, **fixes}
-    return {"start": coarse.start, "step_s": coarse.interval_s, "plots": found, "route": route}
-
-
-def _thinned(intervals: Intervals, points: int) -> Intervals:
-    step_s = math.ceil(len(intervals) / points) * intervals.interval_s
-    return resample(intervals, step_s, intervals.end % step_s)
-
-
-def _measured(intervals: Intervals, name: str, unit: Unit) -> dict[str, Any]:
-    column = intervals.names.index(name)
-    mean, coverage, peak = (array[:, column] for array in intervals.arrays[:3])
-    return {
-        "name": name,
-        "label": quantity(name).label,
-        "unit": unit.name,
-        "mean": _rounded(mean / unit.scale),
-        "peak": _rounded(peak / unit.scale),
-        "gap": ((coverage < COVERED) | (intervals.flags[:, column] & DOUBTED > 0)).tolist(),
-    }
-
-
-def _modelled(predictions: Sequence[Prediction], unit: Unit) -> list[dict[str, Any]]:
-    """For each model, rows of time, value, lower and upper bound."""
-    models = []
-    for model in dict.fromkeys(said.model for said in predictions):
-        said = [p for p in predictions if p.model == model]
-        # A value belongs to the middle of its interval, whose length shows in their spacing.
-        half_s = min((b.time - a.time for a, b in pairwise(said)), default=0.0) / 2
-        said = said[:: -math.ceil(len(said) / POINTS)][::-1]
-        values = np.array([(p.predicted, p.lower, p.upper) for p in said], float)
-        own = [unit_of(p.quantity, p.unit) if p.unit != unit.name else unit for p in said]
-        stored = values * [[u.scale] for u in own] + [[u.offset] for u in own]
-        rows = np.column_stack([[p.time + half_s for p in said], np.round(stored / unit.scale, 4)])
-        models.append({"name": model, "kind": said[-1].kind, "rows": rows.tolist()})
-    return models
-
-
-def _rounded(values: Floats) -> Any:
-    return np.round(values, 4).tolist()

@@ -16,6 +16,7 @@ from airsill.errors import InputError
 from airsill.web import api, metrics
 from airsill.web.history import AlertHistory
 from airsill.web.past import Past
+from airsill.web.plots import SPANS_S, plots
 
 # The loop reports progress every two seconds. A slow card or broker can hold it up for a few.
 STALLED_S = 15.0
@@ -96,17 +97,17 @@ class Routes:
         return Reply(msgspec.json.encode(document))
 
     def _device(self, name: str, span: str, status: AgentStatus, working: bool) -> Reply:
-        if span not in api.SPANS_S:
-            return refusal(400, f"span must be one of {', '.join(api.SPANS_S)}.")
+        if span not in SPANS_S:
+            return refusal(400, f"span must be one of {', '.join(SPANS_S)}.")
         view = next((view for view in status.devices if view.device == name), None)
         if view is None:
             return refusal(404, "No device of that name has been heard.")
-        start = (view.time or 0.0) - api.SPANS_S[span]
+        start = (view.time or 0.0) - SPANS_S[span]
         predictions, limits = self._past.since(name, start), self._agent.limits(name)
         document = api.device(view, self._history.ended_since(name, start), limits)
         if view.time is not None:
             history = partial(self._agent.history, name)
-            document |= api.plots(view, history, start, predictions, limits)
+            document |= plots(view, history, start, predictions, limits)
         return Reply(msgspec.json.encode(document))
 
     def _days(self, name: str | None, day: str, status: AgentStatus, working: bool) -> Reply:
