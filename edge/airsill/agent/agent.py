@@ -381,8 +381,10 @@ class Agent:
         if waiting and not self._store.error:
             self._checkpointer.flush()
             self._store_status()
-        for request in () if self._store.error else waiting:
-            requests.remove(request)
+        # That commit may have been the first to fail.
+        if not self._store.error:
+            for request in waiting:
+                requests.remove(request)
 
     def _finish_deliveries(self) -> None:
         end = time.monotonic() + HOUSEKEEPING_S

@@ -41,7 +41,9 @@ class Bundles:
 
     def refresh(self) -> None:
         """Take up the bundles that changed. One that fails leaves the old one running."""
-        for slot in () if self._fault else self.slots:
+        if self._fault:
+            return
+        for slot in self.slots:
             if self._stamps[id(slot)] != _stamp(slot.path):
                 try:
                     self._load(slot)

@@ -18,7 +18,12 @@ MAX_WAIT_S = 4 * 3600
 STEP_S = 2.0
 GPS_WATCH_S = 10.0
 MAX_OFF_S = 10 * 365 * 86400
+# What adjtimex answers while the clock is not synchronised.
 TIME_ERROR = 5
+
+
+def is_confirmed(source: TimeSource) -> bool:
+    return source not in ("unconfirmed", "assumed")
 
 
 class System:
@@ -53,7 +58,7 @@ class ClockState(Struct, frozen=True):
 
     @property
     def confirmed(self) -> bool:
-        return self.source not in ("unconfirmed", "assumed")
+        return is_confirmed(self.source)
 
 
 class Clock:

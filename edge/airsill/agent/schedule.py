@@ -79,10 +79,8 @@ class Schedule:
 
     def journal_is_due(self, now: float, *, flood: bool) -> bool:
         subscriber, checkpointer = self._subscriber, self._checkpointer
-        unacknowledged, unjournalled = (
-            len(subscriber.unacknowledged),
-            len(checkpointer.unjournalled),
-        )
+        unacknowledged = len(subscriber.unacknowledged)
+        unjournalled = len(checkpointer.unjournalled)
         if not (unacknowledged or unjournalled):
             return False
         # A broker may keep to a smaller window than we asked for, and then it falls silent.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from airsill.agent.clock import TimeSource
+from airsill.agent.clock import TimeSource, is_confirmed
 from airsill.agent.refusals import Refusal
 from airsill.agent.revision import RolloutStatus
 from airsill.agent.upkeep import Upkeep
@@ -81,7 +81,7 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
             "uptime_s": float(round(self.time - self.started)),
             "broker_ok": float(self.broker.ok),
             "store_ok": float(self.store.ok),
-            "clock_ok": float(self.clock not in ("unconfirmed", "assumed")),
+            "clock_ok": float(is_confirmed(self.clock)),
             "outputs_failing": float(sum(not link.ok for link in self.outputs)),
             "models_failing": float(sum(not model.running for model in self.models)),
             "devices": float(len(self.devices)),

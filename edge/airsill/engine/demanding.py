@@ -18,7 +18,7 @@ from airsill.cabin.demand import (
 from airsill.cabin.ventilation import Cabin
 from airsill.core.intervals import OFF_DUTY
 from airsill.core.quantities import split_column
-from airsill.engine.monitor import TWIN_REMOVED_S, Monitor
+from airsill.engine.monitor import Monitor
 from airsill.intervals.buffer import Sample
 
 # Beside its interval, the newest reading may have been under way for so long.
@@ -109,10 +109,9 @@ class Demanding:
         self._demand = self._rule.decide(time, air, off_duty=off_duty)
 
     def _expected(self, time: float) -> list[str]:
-        state = self._monitor.state
+        monitor = self._monitor
         return [
             column
-            for column in state.since
-            if split_column(column)[0] in ("co2", "co")
-            and time < state.twins_seen.get(column, math.inf) + TWIN_REMOVED_S
+            for column in monitor.state.since
+            if split_column(column)[0] in ("co2", "co") and time < monitor.expected_until(column)
         ]

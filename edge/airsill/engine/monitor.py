@@ -325,6 +325,10 @@ class Monitor:
             off |= options.declared.off_duty(self.device, times, options.zone)
         return off
 
+    def expected_until(self, column: str) -> float:
+        """When a silent twin is taken to have been removed. Any other column never is."""
+        return self.state.twins_seen.get(column, math.inf) + TWIN_REMOVED_S
+
     def stats(self, part: Intervals) -> WindowStats:
         """For `part`, the newest closed intervals."""
         return self.evaluator.stats(part, self._expected)
@@ -432,8 +436,8 @@ class Monitor:
 
     def _expected(self, column: str, ends: Floats) -> Bools:
         """Whether a column should have readings in the intervals that end at `ends`."""
-        removed = self.state.twins_seen.get(column, math.inf) + TWIN_REMOVED_S
-        return (ends > self.state.since.get(column, math.inf)) & (ends < removed)
+        since = self.state.since.get(column, math.inf)
+        return (ends > since) & (ends < self.expected_until(column))
 
     def _rules(self, part: Intervals, stats: WindowStats, arrivals: Arrivals) -> Iterator[Rule]:
         history, firing, buffers = self.history, self.firing, self.state.buffers.values()

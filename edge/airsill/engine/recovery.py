@@ -1,5 +1,6 @@
 """A device's state, worked out again from what is stored when its snapshot cannot be used."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -28,7 +29,7 @@ def rebuilt(
         alerts.adopt(episode)
     if until is not None:
         end = until // options.interval_s * options.interval_s
-        start = end + -options.history_s // options.interval_s * options.interval_s
+        start = end - math.ceil(options.history_s / options.interval_s) * options.interval_s
         past = join_on(stored(start, end), options.interval_s, start, end)
         state = replayed(device, options, past, {}).state
         since = {name: time for name, time in state.since.items() if name != "off_duty"}

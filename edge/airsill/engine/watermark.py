@@ -49,6 +49,7 @@ class Watermark:
         if self.is_quiet and queue.has_readings:
             return True
         ahead_s = self._next_close - self.time(queue)
+        # NaN, before there is any time, is overdue too.
         overdue = not ahead_s > -slack_s
         # When a backlog follows a silence, or a clock is corrected.
         time_went_back = ahead_s > self._interval_s

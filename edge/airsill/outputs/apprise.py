@@ -14,7 +14,7 @@ from airsill.alerts.incidents import SEVERITIES, is_news
 from airsill.config import Notify
 from airsill.engine.records import Records
 from airsill.errors import InputError, Unavailable
-from airsill.outputs.delivery import Chunk, Refusals
+from airsill.outputs.delivery import Chunk, RefusedLines
 from airsill.storage.codec import expand
 from airsill.storage.outbox import Batch
 
@@ -49,7 +49,7 @@ class AppriseOutput:
         """People get alerts, and no figures."""
         return []
 
-    def send(self, batches: Sequence[Batch]) -> Refusals:
+    def send(self, batches: Sequence[Batch]) -> RefusedLines:
         episodes = [msgspec.json.decode(expand(batch.data), type=Episode) for batch in batches]
         firing = {episode.severity for episode in episodes if episode.end is None}
         calm = "info" if any(episode.outcome for episode in episodes) else "success"

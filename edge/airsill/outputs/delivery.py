@@ -23,7 +23,7 @@ MAX_DELAY_S = 30.0
 MAX_RETRY_AFTER_S = 3600.0
 
 # The lines that the server will never take, each with its reason.
-Refusals = list[tuple[bytes, str]]
+RefusedLines = list[tuple[bytes, str]]
 
 
 class Chunk(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Output(Protocol):
     def format(self, records: Records) -> list[Chunk]:
         """What to queue at the next checkpoint."""
 
-    def send(self, batches: Sequence[Batch]) -> Refusals:
+    def send(self, batches: Sequence[Batch]) -> RefusedLines:
         """Deliver them, or raise `Unavailable` by a deadline. It runs on a thread of its own."""
 
 
@@ -60,7 +60,7 @@ class Uploader:
         self.busy = False
         self._output = output
         self._jobs: SimpleQueue[list[Batch] | None] = SimpleQueue()
-        self._results: SimpleQueue[Refusals | Exception] = SimpleQueue()
+        self._results: SimpleQueue[RefusedLines | Exception] = SimpleQueue()
         # The batches to forget once they are delivered: none for a preview.
         self._ids: list[int] = []
         self._sending = -1
@@ -99,7 +99,7 @@ class Uploader:
         self._sending, self.busy = batches[0].id, True
         self._jobs.put(batches)
 
-    def _finish(self, store: Store, result: Refusals | Exception) -> bool:
+    def _finish(self, store: Store, result: RefusedLines | Exception) -> bool:
         if isinstance(result, Unavailable):
             self._delay_s = min(2 * self._delay_s or 1.0, MAX_DELAY_S)
             asked_s = min(result.retry_after_s, MAX_RETRY_AFTER_S)

@@ -54,10 +54,9 @@ class HomeAssistantDiscovery:
             self._states = {name: one for name, one in self._states.items() if name not in gone}
         for status in devices:
             for name in _entities(status):
-                if (status.device, name) not in self._announced and self._announce(
-                    status.device, name
-                ):
-                    self._announced.add((status.device, name))
+                entity = status.device, name
+                if entity not in self._announced and self._announce(*entity):
+                    self._announced.add(entity)
             payload = msgspec.json.encode(_state(status))
             last, sent = self._states.setdefault(status.device, (b"", 0.0))
             due = payload != last or abs(now - sent) >= REPEAT_S

@@ -8,7 +8,7 @@ from airsill.config import Influx
 from airsill.engine.records import Records
 from airsill.errors import Unavailable
 from airsill.outputs import influx_points
-from airsill.outputs.delivery import Chunk, Refusals
+from airsill.outputs.delivery import Chunk, RefusedLines
 from airsill.storage.codec import compress, expand
 from airsill.storage.outbox import Batch
 from airsill.storage.schema import INFLUX
@@ -46,7 +46,7 @@ class InfluxOutput:
     def format(self, records: Records) -> list[Chunk]:
         return influx_points.chunks(records, with_readings=self._settings.raw)
 
-    def send(self, batches: Sequence[Batch]) -> Refusals:
+    def send(self, batches: Sequence[Batch]) -> RefusedLines:
         """Write every line that the server will take, and return the others."""
         body = batches[0].data
         if len(batches) > 1:
@@ -54,9 +54,9 @@ class InfluxOutput:
         problem = self._write(body)
         return self._sift(expand(body).split(b"\n")[:-1], problem) if problem else []
 
-    def _sift(self, lines: list[bytes], problem: str) -> Refusals:
+    def _sift(self, lines: list[bytes], problem: str) -> RefusedLines:
         """Halve a refused batch, in order, until only the lines at fault are left out."""
-        refused: Refusals = []
+        refused: RefusedLines = []
         # Until something is stored or the server blames a point, the fault may be anywhere.
         if not (BLAMES_POINTS.search(problem) or self._takes_any(lines)):
             raise Unavailable(problem)

@@ -28,7 +28,8 @@ class AlertStatePoints:
     """
 
     def __init__(self) -> None:
-        # Per series: the id of the episode last stated as open, "" for none, or None if unstated.
+        # Per series: the id of the episode last stated as open, and whether it was muted.
+        # "" is for no episode, and None for a series that is yet to be stated.
         self._stated: dict[bytes, str | None] = {}
         self._hour: float | None = None
 

@@ -63,6 +63,16 @@ def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ..
         if row is None:
             return
         after, leap = max(row[0], after + 1), 1
-        with suppress(zlib.error, TypeError):
-            _ = row[-1] + 0 if table == "counts" else expand(row[-1])
+        if _is_intact(table, row[-1]):
             yield row[1:]
+
+
+def _is_intact(table: str, last_column: Any) -> bool:
+    """A count must be a number. Every other row ends in gzip, which has a checksum."""
+    if table == "counts":
+        return isinstance(last_column, int | float)
+    try:
+        expand(last_column)
+    except (zlib.error, TypeError):
+        return False
+    return True

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
+from airsill.agent.clock import is_confirmed
 from airsill.agent.status import AgentStatus
 from airsill.alerts.incidents import leading
 from airsill.core.quantities import quantity
@@ -64,7 +65,7 @@ def _agent(status: AgentStatus, working: bool) -> Iterator[Sample]:
     yield "healthy", {}, not faults(status, working)
     yield "start_time_seconds", {}, round(status.started)
     yield "status_time_seconds", {}, status.time
-    yield "clock_confirmed", {}, status.health()["clock_ok"] == 1
+    yield "clock_confirmed", {}, is_confirmed(status.clock)
     yield "rollout", {"revision": status.rollout.revision, "state": status.rollout.state}, 1
     links = {"broker": status.broker, "store": status.store} | {o.name: o for o in status.outputs}
     for name, link in links.items():
