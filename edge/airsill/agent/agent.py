@@ -297,7 +297,7 @@ class Agent:
         return len(messages), bool(asks)
 
     def _publish_alerts(self) -> None:
-        alerts = self._checkpointer.take_alerts()
+        alerts = self._checkpointer.announcer.take_unpublished()
         self._publisher.alerts(alerts)
         self._alert_states.note(alerts)
         self._publisher.catch_up()
@@ -381,8 +381,10 @@ class Agent:
         if waiting and not self._store.error:
             self._checkpointer.flush()
             self._store_status()
-        for request in () if self._store.error else waiting:
-            requests.remove(request)
+        # That commit may have been the first to fail.
+        if not self._store.error:
+            for request in waiting:
+                requests.remove(request)
 
     def _finish_deliveries(self) -> None:
         end = time.monotonic() + HOUSEKEEPING_S
