@@ -20,7 +20,7 @@ from airsill.agent.schedule import FLOOD, STEADY, TICK_S, Schedule
 from airsill.agent.status import AgentStatus, LinkStatus, in_order
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
-from airsill.core.time import DAY_S, iso
+from airsill.core.time import DAY_S, iso_second
 from airsill.errors import InputError
 from airsill.exposure.limits import Limit
 from airsill.mqtt.client import PACE_ANSWER, PACE_ASK
@@ -264,7 +264,7 @@ class Agent:
             store.adopt(held)
         if damaged:
             report = (
-                f"The store was found damaged at {iso(self._system.wall())[:19]}Z and set aside "
+                f"The store was found damaged at {iso_second(self._system.wall())} and set aside "
                 f"as {schema.DAMAGED}. {saved:,} rows were saved."
             )
             log.error("%s", report)

@@ -27,7 +27,7 @@ from airsill.alerts.incidents import gravity
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
 from airsill.core.readings import Message
-from airsill.core.time import iso
+from airsill.core.time import iso_second
 from airsill.engine.engine import Archive, Engine
 from airsill.engine.status import DeviceStatus
 from airsill.errors import PayloadError
@@ -368,7 +368,7 @@ class Checkpointer:
         if rebuilt := self._restorer.take_rebuilt():
             names = ", ".join(rebuilt[:5]) + (" and others" if len(rebuilt) > 5 else "")
             report = (
-                f"The saved state of {names} could not be used at {iso(self.clock.now())[:19]}Z. "
+                f"The saved state of {names} could not be used at {iso_second(self.clock.now())}. "
                 "It was set aside, and rebuilt from the stored intervals and the journal."
             )
             log.error("%s", report)

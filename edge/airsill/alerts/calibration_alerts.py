@@ -11,12 +11,12 @@ from airsill.alerts.episode import Episode, episode_id
 from airsill.alerts.state import Condition, Rule
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import text_at
 from airsill.core.quantities import quantity, sensor_column
 from airsill.core.spans import latest
 from airsill.core.time import iso
 from airsill.intervals.history import History
 from airsill.quality.calibrator import NONE, Calibrator
-from airsill.quality.serials import serial_at
 from airsill.quality.signals import SIGNAL_HOLDS_S, Readings, in_force
 
 # From a time: what has happened to the sensor, and what to do.
@@ -90,7 +90,7 @@ def _lapse(calibrator: Calibrator, end: float) -> tuple[str, str]:
         what = f"is not corrected: its calibration {old.name} expired on {iso(old.end)[:10]}"
         return what, "Calibrate it again."
     what = (
-        f"is not corrected: it has the serial {serial_at(calibrator.serials, time) or 'unknown'}, "
+        f"is not corrected: it has the serial {text_at(calibrator.serials, time) or 'unknown'}, "
         f"and its calibration ({old.name}) is for {calibrator.serial_of(old)}"
     )
     return what, "Calibrate the new sensor. For one that needs none, write a gain of 1."

@@ -10,7 +10,6 @@ from airsill.alerts.state import Condition, Rule
 from airsill.cabin.airing import Airing
 from airsill.core.quantities import split_column
 from airsill.core.time import DAY_S, HOUR_S
-from airsill.intervals.twins import sensor_columns
 
 # A sound sensor's error and a town's own CO2 may add up to this.
 RAISED_PPM = 60.0
@@ -19,11 +18,6 @@ CLEARED_PPM = 40.0
 APART_S = 12 * HOUR_S
 AT_MOST_APART_S = 14 * DAY_S
 AIRINGS_KEPT = 4
-
-
-def watched(columns: tuple[str, ...]) -> list[str]:
-    """The CO2 column of each sensor."""
-    return sensor_columns(columns, "co2")
 
 
 def rule_name(column: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from airsill.core.time import iso
+from airsill.core.time import iso_second
 from airsill.errors import printable
 
 if TYPE_CHECKING:
@@ -143,4 +143,4 @@ def _result(result: "Result") -> str:
 
 
 def _when(seconds: float | None) -> str:
-    return "never" if seconds is None else f"{iso(seconds)[:19]}Z"
+    return "never" if seconds is None else iso_second(seconds)

@@ -32,6 +32,11 @@ def iso(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat()
 
 
+def iso_second(time: float) -> str:
+    """The same for people to read: to the second, and ending in Z."""
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def time_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)

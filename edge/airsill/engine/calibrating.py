@@ -8,13 +8,14 @@ from airsill.alerts import calibration_alerts
 from airsill.alerts.state import Rule
 from airsill.core.arrays import Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import text_at
 from airsill.core.readings import Block
 from airsill.engine.monitor import Monitor
 from airsill.engine.queue import ReadingQueue
 from airsill.intervals.buffer import LATE, ReadingBuffer
 from airsill.quality.calibrator import Calibrator, calibrators
 from airsill.quality.corrections import adjustments
-from airsill.quality.serials import serial_at, serial_words
+from airsill.quality.serials import serial_words
 from airsill.quality.signals import Readings
 
 BySensor = dict[str, list[Calibrator]]
@@ -50,7 +51,7 @@ def adjustments_at(time: float, sensor: str, queue: ReadingQueue, by_sensor: ByS
     own = queue.sensors[sensor]
     used = filter(None, (calibrator.at(time) for calibrator in by_sensor.get(sensor, ())))
     words = adjustments(tuple(own.names), own.spec, list(used))
-    serial = serial_at(own.serials, time)
+    serial = text_at(own.serials, time)
     return [*words, serial_words(sensor, own.names, serial)] if serial else words
 
 

@@ -20,7 +20,7 @@ def reporting(part: Intervals, awake: Bools, buffers: Collection[ReadingBuffer])
     active = [buffer for buffer in buffers if not buffer.passive]
     if not active or not np.isnan(part.column("speed")).any():
         return awake
-    ends = part.times + part.interval_s
+    ends = part.ends
     quiet_s = max(min(QUIET_S, QUIET_INTERVALS * part.interval_s), part.interval_s)
     heard = np.zeros(len(part), bool)
     for buffer in active:

@@ -454,7 +454,7 @@ class Monitor:
             yield from self._offset_rules(part, self.options.cabin)
 
     def _offset_rules(self, part: Intervals, cabin: Cabin) -> Iterator[Rule]:
-        columns = co2_offset.watched(self.history.totalled)
+        columns = twins.sensor_columns(self.history.totalled, "co2")
         for column, airing in airings(self.history, part, columns, cabin, self.off_duty):
             known = self.state.airings.get(column, [])
             self.state.airings[column] = co2_offset.remembered(known, airing)

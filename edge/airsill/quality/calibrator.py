@@ -9,10 +9,11 @@ import numpy as np
 from msgspec import structs
 
 from airsill.core.arrays import Bools, Floats, Ints
+from airsill.core.labels import text_at
 from airsill.core.quantities import RAW, quantity
 from airsill.core.readings import Block, SensorSpec
 from airsill.quality.calibration import ANY_SERIAL, Calibration
-from airsill.quality.serials import Serials, had_serial, serial_at
+from airsill.quality.serials import Serials, had_serial
 from airsill.quality.signals import Readings, as_measured, checked_column, signal
 
 NONE = -1
@@ -53,7 +54,7 @@ class Calibrator:
     def serial_of(self, one: Calibration) -> str:
         """One that names no serial is for the sensor that was there when it started."""
         first = self.serials[0][1] if self.serials else ""
-        return one.serial or serial_at(self.serials, one.start) or first
+        return one.serial or text_at(self.serials, one.start) or first
 
     def apply(self, readings: Readings, sources: Sequence[Readings]) -> Block:
         """The block with its quantity corrected, and the checked reading in `<name>_raw`.

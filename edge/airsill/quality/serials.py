@@ -15,11 +15,6 @@ MAX_CHANGES = 64
 SERIAL_WORDS = re.compile(r"\(([\w ]*)\): serial (.*?)(?:; |$)")
 
 
-def serial_at(serials: Serials, time: float) -> str:
-    """Empty before the first."""
-    return text_at(serials, time)
-
-
 def serial_words(sensor: str, names: Iterable[str], serial: str) -> str:
     """For a stored point's `adjusted`."""
     return f"sensor {sensor} ({' '.join(sorted(QUANTITIES.keys() & names))}): serial {serial}"
@@ -38,7 +33,7 @@ def had_serial(serials: Serials, serial: str, times: Floats) -> Bools:
 
 def with_serial(serials: Serials, time: float, serial: str) -> Serials:
     """After a reading that carried `serial`, which may have come late."""
-    if serial_at(serials, time) == serial:
+    if text_at(serials, time) == serial:
         return serials
     before = [change for change in serials if change[0] < time]
     after = [change for change in serials if change[0] > time]

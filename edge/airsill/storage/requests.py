@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from airsill.alerts.actions import Action
+from airsill.revisions import flush
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def submit(state_dir: Path, action: Action | None) -> Path:
         request = Path(draft).rename(Path(draft).with_suffix(SUFFIX))
     finally:
         Path(draft).unlink(missing_ok=True)
-    _sync(state_dir)
+    flush(state_dir)
     return request
 
 
@@ -63,11 +64,3 @@ def _read(file: Path) -> Action | None:
     except (OSError, msgspec.DecodeError) as error:
         log.warning("%s is not a request, and is ignored: %s", file, error)
         return None
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
