@@ -12,7 +12,7 @@ from airsill_trainer.progress import Progress
 from airsill_trainer.training import splits
 from airsill_trainer.training.design_matrix import DesignMatrix
 from airsill_trainer.training.fit import FittedModel, fit_baselines, fit_model, sample_rows
-from airsill_trainer.training.inputs import BACKGROUND_HOURS, label
+from airsill_trainer.training.inputs import label
 from airsill_trainer.training.options import Method, TrainingOptions
 from airsill_trainer.training.splits import Split
 
@@ -45,9 +45,7 @@ def of_baselines(matrix: DesignMatrix, split: Split, options: TrainingOptions) -
     ]
     if matrix.has_background:
         # A model that is told the last hour's value must do better than to repeat it.
-        found.append(
-            Entry(name="persistence", predicted=matrix.X[split.test, -len(BACKGROUND_HOURS)])
-        )
+        found.append(Entry(name="persistence", predicted=matrix.earlier(split.test)))
     return [structs.replace(entry, baseline=True) for entry in found]
 
 

@@ -9,13 +9,11 @@ from msgspec import Struct
 from airsill.core.arrays import Floats, Ints
 from airsill.core.time import DAY_S, format_duration
 from airsill.models.correction import Corrector
-from airsill.models.features import in_unit
 from airsill_trainer.evaluation.criteria import share_of_wins
 from airsill_trainer.evaluation.exceedances import ExceedanceScores
 from airsill_trainer.formatting import pair
 from airsill_trainer.training.design_matrix import USUAL_INTERVALS_S, DesignMatrix
 from airsill_trainer.training.errors import stand_in
-from airsill_trainer.training.inputs import BACKGROUND_HOURS
 from airsill_trainer.training.splits import Split
 
 MIN_GAIN = 0.02
@@ -118,11 +116,11 @@ def _contest(
     usual = np.full(len(rows), np.median(matrix.y[split.train]))
     baselines = {"giving the usual value": usual}
     if matrix.horizon_s:
-        present = in_unit(matrix.now[matrix.target][rows], matrix.unit)
-        return _Contest(observed, predicted, baselines | {NO_CHANGE: present})
+        baselines[NO_CHANGE] = matrix.present(rows)
+        return _Contest(observed, predicted, baselines)
     if matrix.has_background:
-        earlier = matrix.X[rows, -len(BACKGROUND_HOURS)]
-        return _Contest(observed, predicted, baselines | {"repeating the earlier value": earlier})
+        baselines["repeating the earlier value"] = matrix.earlier(rows)
+        return _Contest(observed, predicted, baselines)
     numbers, length_s = outages(matrix, rows)
     last = _last_readings(matrix.devices[rows], numbers, observed, usual)
     baselines["holding the last reading"] = last

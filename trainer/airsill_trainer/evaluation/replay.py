@@ -4,7 +4,6 @@ import numpy as np
 from msgspec import structs
 
 from airsill.core.arrays import Ints
-from airsill.models.features import in_unit
 from airsill.models.model import Model, ModelAnswer
 from airsill.models.tracking import PredictionState
 from airsill_trainer.evaluation.gate import outages
@@ -18,7 +17,7 @@ OUT_ONE_IN = 4
 def as_followed(entry: Entry, model: Model, matrix: DesignMatrix, rows: Ints) -> Entry:
     """The entry, with `followed`, `lower` and `upper`."""
     outputs = model.run(matrix.X[rows])
-    known = in_unit(matrix.now[matrix.target][rows], matrix.unit)
+    known = matrix.present(rows)
     if model.manifest.correction:
         known[outages(matrix, rows)[0] % OUT_ONE_IN == OUT_ONE_IN - 1] = np.nan
     times = matrix.times[rows] - matrix.horizon_s

@@ -46,6 +46,11 @@ class Entry(Struct, frozen=True, kw_only=True):
     importance: dict[str, float] = {}
     formula: str = ""
 
+    @property
+    def given(self) -> Floats:
+        """The agent's values where they were worked out, and else the predicted ones."""
+        return self.predicted if self.followed is None else self.followed
+
 
 class Study(Struct, frozen=True, kw_only=True):
     """`times` (epoch seconds, ascending) and `observed` describe the test rows."""
@@ -133,8 +138,7 @@ def _scored(study: Study, entry: Entry) -> Summary:
     }
     if entry.lower is not None and entry.upper is not None:
         inside = (entry.lower <= study.observed) & (study.observed <= entry.upper)
-        said = entry.predicted if entry.followed is None else entry.followed
-        highest = said >= np.quantile(said, 0.9)
+        highest = entry.given >= np.quantile(entry.given, 0.9)
         result["interval"] = {
             "coverage": inside.mean(),
             "coverage_of_highest": inside[highest].mean(),
@@ -142,8 +146,8 @@ def _scored(study: Study, entry: Entry) -> Summary:
         }
     if entry.fold_rmse:
         result["cross_validation"] = {"rmse": np.mean(entry.fold_rmse), "folds": entry.fold_rmse}
-    given = ("training", "fit_s", "inputs", "settings", "tuning", "importance", "formula")
-    return result | {name: value for name in given if (value := getattr(entry, name))}
+    optional = ("training", "fit_s", "inputs", "settings", "tuning", "importance", "formula")
+    return result | {name: value for name in optional if (value := getattr(entry, name))}
 
 
 def _best_baseline(study: Study, model: str, scored: Summary) -> Summary:

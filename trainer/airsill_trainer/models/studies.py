@@ -8,7 +8,6 @@ from msgspec import Struct, structs
 
 from airsill.agent.onnx import open_graph
 from airsill.core.arrays import Floats
-from airsill.models.features import in_unit
 from airsill.models.manifest import Manifest
 from airsill.models.model import Model
 from airsill_trainer.datasets.recording import Recording
@@ -111,7 +110,7 @@ def _tested(
         progress("Fitting the probability", 0)
         exceedance = fit_exceedance(task.level, fitted.preprocessor, matrix, split, options.seed)
         probability = exceedance.probability(matrix.X[split.test])
-        present = in_unit(matrix.now[matrix.target][split.test], matrix.unit)
+        present = matrix.present(split.test)
         observed = matrix.y[split.test]
         warnings = score_exceedances(exceedance.above, observed, probability, predicted, present)
     notes = []

@@ -35,8 +35,7 @@ def agreement(study: Study, entry: Entry) -> list[Markup]:
 
 def over_time(study: Study, entry: Entry) -> list[Markup]:
     """The whole test period, and the rows around the highest observation."""
-    said = entry.predicted if entry.followed is None else entry.followed
-    return [_overview(study, entry.name, said), _close_up(study, entry, said)]
+    return [_overview(study, entry), _close_up(study, entry)]
 
 
 def taylor(ranked: list[tuple[Entry, Scores]]) -> Markup:
@@ -75,7 +74,7 @@ def _groups(places: np.ndarray, near: float) -> list[list[int]]:
     return groups
 
 
-def _overview(study: Study, name: str, said: Floats) -> Markup:
+def _overview(study: Study, entry: Entry) -> Markup:
     intervals = np.ptp(study.times) // study.interval_s // OVERVIEW_POINTS + 1
     width_s = intervals * study.interval_s
     bins = ((study.times - study.times[0]) // width_s).astype(int)
@@ -83,14 +82,14 @@ def _overview(study: Study, name: str, said: Floats) -> Markup:
     times = study.times[0] + width_s * np.arange(len(counts))
     observed, predicted = (
         np.bincount(bins, values) / np.where(counts > 0, counts, np.nan)
-        for values in (study.observed, said)
+        for values in (study.observed, entry.given)
     )
-    lines = [Line("Observed", times, observed, plots.INK), Line(name, times, predicted)]
+    lines = [Line("Observed", times, observed, plots.INK), Line(entry.name, times, predicted)]
     title = "The test period" + (f", in means of {intervals:.0f} rows" if intervals > 1 else "")
     return plots.time_series(title, lines, unit=study.unit, zone=study.zone)
 
 
-def _close_up(study: Study, entry: Entry, said: Floats) -> Markup:
+def _close_up(study: Study, entry: Entry) -> Markup:
     peak = study.times[study.observed.argmax()]
     rows = np.flatnonzero(np.abs(study.times - peak) <= CLOSE_UP_ROWS / 2 * study.interval_s)
     # Of pooled devices, one row an instant: the highest.
@@ -107,7 +106,7 @@ def _close_up(study: Study, entry: Entry, said: Floats) -> Markup:
         band = broken(entry.lower), broken(entry.upper)
     lines = [
         Line("Observed", times, broken(study.observed), plots.INK),
-        Line(entry.name, times, broken(said), band=band, band_label="90 % interval"),
+        Line(entry.name, times, broken(entry.given), band=band, band_label="90 % interval"),
     ]
     return plots.time_series("Around the highest value", lines, unit=study.unit, zone=study.zone)
 

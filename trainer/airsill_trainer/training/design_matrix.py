@@ -57,6 +57,14 @@ class DesignMatrix(Struct, frozen=True, kw_only=True):
     def has_background(self) -> bool:
         return not self.horizon_s and self.target in self.features[-1].reads
 
+    def present(self, rows: Ints) -> Floats:
+        """The target in the file's unit, as it was in the interval that the features are of."""
+        return features.in_unit(self.now[self.target][rows], self.unit)
+
+    def earlier(self, rows: Ints) -> Floats:
+        """The latest of the three lags of the target, in a matrix that has them."""
+        return self.X[rows, -len(inputs.BACKGROUND_HOURS)]
+
     def without_background(self) -> "DesignMatrix":
         """The same rows, less the three lags of the target."""
         if not self.has_background:
