@@ -53,12 +53,8 @@ def metrics_json(study):
 
 
 @pytest.fixture
-def report(tmp_path):
-    def render(study):
-        model_page.write(tmp_path / "report.html", study, summarise(study))
-        return (tmp_path / "report.html").read_text(encoding="utf-8")
-
-    return render
+def report():
+    return lambda study: model_page.render(study, summarise(study))
 
 
 def words(html):

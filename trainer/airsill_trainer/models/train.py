@@ -1,7 +1,6 @@
 """Training one model and comparing several: from recordings to the files of the result."""
 
 import hashlib
-import tempfile
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -155,9 +154,6 @@ def _read(
 def _reported(by_horizon: Sequence[Study], progress: Progress) -> TrainingResult:
     progress("Scoring and writing the report", 0)
     summary = summarise_horizons(by_horizon)
-    with DRAWING, tempfile.TemporaryDirectory() as folder:
-        page = Path(folder, "report.html")
-        model_page.write(page, by_horizon[0], summary)
-        return TrainingResult(
-            summary, {"metrics.json": to_json(summary), page.name: page.read_bytes()}
-        )
+    with DRAWING:
+        html = model_page.render(by_horizon[0], summary)
+    return TrainingResult(summary, {"metrics.json": to_json(summary), "report.html": html.encode()})

@@ -1,7 +1,6 @@
 """The HTML report of `train` and `compare`. None of its figures grows with the test rows."""
 
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -21,7 +20,7 @@ class Grid(Struct, frozen=True):
     rows: dict[float | None, list[float]]
 
 
-def write(path: Path, study: Study, summary: Summary) -> None:
+def render(study: Study, summary: Summary) -> str:
     """One self-contained page. A comparison has a section for each model, best first."""
     scored = summary["models"] | summary["baselines"]
     ranked = sorted(study.entries, key=lambda entry: scored[entry.name]["test"]["rmse"])
@@ -30,8 +29,7 @@ def write(path: Path, study: Study, summary: Summary) -> None:
     weighed = next((entry for entry in detailed if entry.importance), chosen)
     tests = [(entry, scored[entry.name]["test"]) for entry in ranked]
     horizons = [summary, *summary.get("further", ())]
-    page.write(
-        path,
+    return page.render(
         "model.html",
         study=study,
         summary=summary,

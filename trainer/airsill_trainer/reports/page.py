@@ -15,9 +15,13 @@ from markupsafe import Markup
 from airsill_trainer.formatting import number
 
 
+def render(template: str, **context: object) -> str:
+    """A file of `templates/`, filled in. All text is escaped, except a picture."""
+    return _templates().get_template(template).render(**context)
+
+
 def write(path: Path, template: str, **context: object) -> None:
-    """Render a file of `templates/` to `path`. All text is escaped, except a picture."""
-    html = _templates().get_template(template).render(**context)
+    html = render(template, **context)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(html, encoding="utf-8")
 
