@@ -12,7 +12,6 @@ from pathlib import Path
 import duckdb
 import msgspec
 import numpy as np
-import pandas as pd
 from h3.api import basic_int as h3
 from msgspec import Struct, structs
 
@@ -70,12 +69,11 @@ class Spot(Struct, frozen=True, kw_only=True):
         return [(round(lon, 6), round(lat, 6)) for lon, lat in [*ring, ring[0]]]
 
 
-def spots(db: duckdb.DuckDBPyConnection, drifting: pd.DataFrame, feed: Feed | None) -> list[Spot]:
+def spots(db: duckdb.DuckDBPyConnection, feed: Feed | None) -> list[Spot]:
     """Every cell with enough days, the greatest excess first.
 
-    A sensor is left out from when it is `drifting`: by `device`, `quantity` and `since`.
+    A sensor is left out from its day in the table `drifting` on.
     """
-    db.register("drifting", drifting)
     mapped = {name for (name,) in db.sql("SELECT DISTINCT quantity FROM cells").fetchall()}
     found = [spot for name in LOWEST if name in mapped for spot in _of_quantity(db, name)]
     if feed:
@@ -127,8 +125,8 @@ def _of_quantity(db: duckdb.DuckDBPyConnection, name: str) -> Iterator[Spot]:
     rows = db.sql(f"""
         WITH sound_days AS (
             SELECT DISTINCT device, day FROM slots WHERE {name} IS NOT NULL AND NOT EXISTS (
-                FROM drifting WHERE drifting.device::VARCHAR = slots.device
-                    AND quantity::VARCHAR = '{name}' AND since::DATE <= day
+                FROM drifting WHERE drifting.device = slots.device
+                    AND quantity = '{name}' AND since <= day
             )
         ), vehicle_days AS (
             SELECT cell, device, day,

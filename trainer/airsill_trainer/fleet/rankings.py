@@ -25,14 +25,11 @@ def measured(db: duckdb.DuckDBPyConnection) -> list[str]:
     return [name for name, seconds in zip(POLLUTANTS, sums.fetchall()[0], strict=True) if seconds]
 
 
-def ranking(
-    db: duckdb.DuckDBPyConnection, group: str, names: Sequence[str], drifting: pd.DataFrame
-) -> pd.DataFrame:
+def ranking(db: duckdb.DuckDBPyConnection, group: str, names: Sequence[str]) -> pd.DataFrame:
     """Per pollutant: its mean, its coverage of the time reported in service, and 1 for the highest.
 
-    A sensor counts as unmeasured from when it is `drifting`: by `device`, `quantity` and `since`.
+    A sensor counts as unmeasured from its day in the table `drifting` on.
     """
-    db.register("drifting", drifting)
     starts = ", ".join(f"min(since) FILTER (quantity = '{n}') AS {n}_drifts" for n in names)
     figures = []
     for name in names:
@@ -44,11 +41,7 @@ def ranking(
     table: pd.DataFrame = db.sql(f"""
         SELECT {GROUPS[group]}, count(DISTINCT device) AS vehicles, count(DISTINCT day) AS days,
             count(*) * {SLOT_S / HOUR_S}::DOUBLE AS hours, {", ".join(figures)}
-        FROM slots LEFT JOIN (
-            SELECT device::VARCHAR AS device, {starts}
-            FROM (SELECT device, quantity::VARCHAR AS quantity, since::DATE AS since FROM drifting)
-            GROUP BY device
-        ) USING (device)
+        FROM slots LEFT JOIN (SELECT device, {starts} FROM drifting GROUP BY device) USING (device)
         WHERE NOT off_duty {"AND route IS NOT NULL" if group == "routes" else ""}
         GROUP BY ALL ORDER BY ALL
     """).df()

@@ -17,7 +17,7 @@ from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.rankings import GROUPS, measured, ranking
 from airsill_trainer.fleet.screening import CHECKS, FleetFinding
 from airsill_trainer.fleet.summary import Summary
-from airsill_trainer.fleet.tables import add_hours_and_days, drop_fixed_stations
+from airsill_trainer.fleet.tables import add_drifting, add_hours_and_days, drop_fixed_stations
 
 NO_DATA = "It has no readings in service in this period."
 NO_POSITIONS = "It gives no positions, so it is on no map."
@@ -91,8 +91,8 @@ def review(
     drifts = [
         (one.device, one.quantity, one.since) for one in findings if one.kind == "sensor-drift"
     ]
-    drifting = pd.DataFrame(drifts, columns=["device", "quantity", "since"])
-    tables = {group: ranking(db, group, names, drifting) for group in GROUPS}
+    add_drifting(db, drifts)
+    tables = {group: ranking(db, group, names) for group in GROUPS}
 
     serving = set(tables["vehicles"]["device"])
     heard = {*summary.zones, *(one.vehicle for one in summary.unread)}
@@ -117,7 +117,7 @@ def review(
             *(Note(device, f"{device} {FIXED}") for device in fixed),
         ],
         notes=list(dict.fromkeys(_notes(db, summary, changes, devices))),
-        spots=spots(db, drifting, feed),
+        spots=spots(db, feed),
     )
 
 
@@ -125,7 +125,7 @@ def _of_pooled_readings(
     db: duckdb.DuckDBPyConnection, summary: Summary, days: list[date], feed: Feed | None
 ) -> Review:
     """They name no vehicle, so there are only hot spots to find."""
-    drifting = pd.DataFrame(columns=["device", "quantity", "since"])
+    add_drifting(db, ())
     return Review(
         days=days,
         quantities=[],
@@ -137,7 +137,7 @@ def _of_pooled_readings(
         effects=[],
         unread=[Note(one.vehicle, one.reason) for one in summary.unread],
         notes=list(dict.fromkeys(_notes(db, summary, (), []))),
-        spots=spots(db, drifting, feed),
+        spots=spots(db, feed),
     )
 
 

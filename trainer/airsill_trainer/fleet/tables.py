@@ -84,6 +84,13 @@ def add_hours_and_days(db: duckdb.DuckDBPyConnection) -> None:
     db.execute(_days())
 
 
+def add_drifting(db: duckdb.DuckDBPyConnection, sensors: Iterable[tuple[str, str, date]]) -> None:
+    """The table `drifting`. Rankings and hot spots leave each sensor out from its day on."""
+    db.execute("CREATE TABLE drifting (device VARCHAR, quantity VARCHAR, since DATE)")
+    for sensor in sensors:
+        db.execute("INSERT INTO drifting VALUES (?, ?, ?)", sensor)
+
+
 def _each(template: str, names: Iterable[str] = POLLUTANTS) -> str:
     return ", ".join(template.replace("@", name) for name in names)
 
