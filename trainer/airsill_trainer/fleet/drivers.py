@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import cache
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -30,7 +29,6 @@ from airsill.errors import InputError
 from airsill.exposure.limits import Limit
 from airsill.exposure.options import SiteOptions
 from airsill.storage.codec import pack_intervals, unpack_intervals
-from airsill.storage.csv_export import inert
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.exposure.assessment import Assessment, Criteria, assess_data
 from airsill_trainer.exposure.levels import totals
@@ -92,7 +90,8 @@ def drivers_exposure(
         reads = (joblib.delayed(_read)(one, options, packed, request.in_data) for one in portions)
         for done, found in enumerate(joblib.Parallel(return_as="generator")(reads), 1):
             for stint, air in found:
-                stints[stint.driver] += [] if stint.line else [stint]
+                if not stint.line:  # The readings name it. The roster's are there already.
+                    stints[stint.driver].append(stint)
                 names.update(QUANTITIES.keys() & air.names)
                 place = file.tell(), file.write(pack_intervals(air, {}))
                 stored[stint.driver].append(Stored(air.start, air.end, *place))
@@ -117,13 +116,6 @@ def drivers_exposure(
             rows += own
             progress("Judging the drivers' shifts", done / len(shifts))
     return pd.DataFrame(rows, columns=list(COLUMNS))
-
-
-def write_drivers(path: Path, table: pd.DataFrame) -> None:
-    """Only its owner can read it."""
-    path.unlink(missing_ok=True)
-    path.touch(0o600)
-    table.astype(object).map(inert).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
 def _read(

@@ -38,10 +38,19 @@ def document(review: Review) -> dict[str, Any]:
 
 
 def write_csv_files(review: Review, folder: Path) -> None:
+    """With drivers.csv if they were judged, which only its owner can read."""
     found = tables(review)
     for name in CSV_FILES:
-        table = found[name].astype(object).map(inert)
-        table.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8", lineterminator="\n")
+        _write_csv(folder / f"{name}.csv", found[name])
+    if review.drivers is not None:
+        private = folder / "drivers.csv"
+        private.unlink(missing_ok=True)
+        private.touch(0o600)
+        _write_csv(private, review.drivers)
+
+
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
+    table.astype(object).map(inert).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
 def _table(records: Iterable[object], keys: tuple[str, ...]) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, paths_among, refuse_overwriting
 from airsill_trainer.exposure.assessment import Criteria
 from airsill_trainer.fleet.changes import read_changes
-from airsill_trainer.fleet.drivers import DriverRequest, drivers_exposure, write_drivers
+from airsill_trainer.fleet.drivers import DriverRequest, drivers_exposure
 from airsill_trainer.fleet.duties import add_routes, period_of, roster_faults, stints_of
 from airsill_trainer.fleet.gtfs import read_feed
 from airsill_trainer.fleet.hotspots import write_geojson
@@ -49,8 +49,6 @@ def review_sources(
 
         write_csv_files(found, out)
         write_geojson(out / "hotspots.geojson", found.spots)
-        if found.drivers is not None:
-            write_drivers(out / "drivers.csv", found.drivers)
         write_report(out / "report.html", found, [_shown(path) for path in paths_among(sources)])
     return found
 
