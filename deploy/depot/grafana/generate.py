@@ -97,6 +97,11 @@ def standing(where: str = FRESH, height: int = 10) -> Json:
     return table | {"gridPos": {"w": p.COLUMNS, "h": height}}
 
 
+def all_of(*conditions: str) -> str:
+    """An empty one is left out."""
+    return " AND ".join(filter(None, conditions))
+
+
 def episodes(where: str) -> str:
     """What was last said of each rule."""
     return (
@@ -107,7 +112,7 @@ def episodes(where: str) -> str:
 
 
 def open_alerts(where: str = "") -> Json:
-    chosen = episodes(f"{where and where + ' AND '}{ABOUT_AIR}")
+    chosen = episodes(all_of(where, ABOUT_AIR))
     return p.table(
         "Open alerts",
         "One for each vehicle and pollutant: the gravest, however many limits are passed and "
@@ -123,7 +128,7 @@ def open_alerts(where: str = "") -> Json:
 
 
 def notices(where: str = "", width: int = 24) -> Json:
-    chosen = episodes(f"{where and where + ' AND '}{ABOUT_SENSORS}")
+    chosen = episodes(all_of(where, ABOUT_SENSORS))
     return p.table(
         "Sensor notices",
         "Sensors that are silent, stuck, saturated, implausible, off their baseline, drifting or "
@@ -150,7 +155,7 @@ def last_reading(where: str = "") -> Json:
         "The newest reading of any sensor, as far as the depot knows. Nothing is known of the air "
         "since. For a vehicle that is not listed, choose a longer look-back.",
         'SELECT last("heard") AS "heard", "off_duty" FROM "standing" '
-        f'WHERE {where and where + " AND "}{STANDS} AND {RECENT} GROUP BY "device"',
+        f'WHERE {all_of(where, STANDS, RECENT)} GROUP BY "device"',
         columns={
             "device": LINK,
             "heard": AGO | {"displayName": "last reading"},

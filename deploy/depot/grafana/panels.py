@@ -109,14 +109,13 @@ def plot(
     *,
     styles: Json | None = None,
     unit: str = "none",
-    width: int = 12,
     **drawing: Any,
 ) -> Json:
     """Lines are blue unless `styles` says otherwise, and break at gaps."""
     custom = {"spanNulls": False, "showPoints": "auto", "axisSoftMin": 0} | drawing
     defaults = {"color": {"mode": "shades", "fixedColor": "blue"}, "unit": unit, "custom": custom}
     options = {"legend": LEGEND, "tooltip": TOOLTIP}
-    return panel("timeseries", title, about, lines(queries), width, options, defaults, styles or {})
+    return panel("timeseries", title, about, lines(queries), 12, options, defaults, styles or {})
 
 
 def timeline(title: str, about: str, queries: dict[str, str], mappings: list[Json]) -> Json:

@@ -4,11 +4,12 @@ import numpy as np
 
 from airsill.core.arrays import Floats
 from airsill.core.quantities import category
+from airsill.core.time import DAY_S, HOUR_S
 
 # A series of true values per name, in stored units.
 Air = dict[str, Floats]
 
-HOUR, DAY, YEAR = 3600.0, 86400.0, 365.25 * 86400
+YEAR_S = 365.25 * DAY_S
 KNOT_S = 600.0
 
 # What one unit of exhaust adds: about one car close ahead.
@@ -35,15 +36,15 @@ class City:
     """
 
     def __init__(self, seed: int = 0, lon: float = 0.0) -> None:
-        self.offset_s = lon / 360 * DAY
+        self.offset_s = lon / 360 * DAY_S
         rng = np.random.default_rng(seed)
-        memory_s = HOUR * np.array([*MEMORY_H.values()])[:, None]
+        memory_s = HOUR_S * np.array([*MEMORY_H.values()])[:, None]
         self.frequencies = rng.lognormal(0, 0.8, (len(MEMORY_H), 12)) / memory_s
         self.phases = rng.uniform(0, 2 * np.pi, self.frequencies.shape)
 
     def traffic(self, times: Floats | float) -> Floats:
         """From 0.08 at night to 1 in a weekday's rush hours, at 08:00 and 17:30."""
-        day, hour = np.divmod((times + self.offset_s) / HOUR, 24)
+        day, hour = np.divmod((times + self.offset_s) / HOUR_S, 24)
         rush = np.exp(-(((hour - 8) / 1.3) ** 2)) + np.exp(-(((hour - 17.5) / 1.6) ** 2))
         weekday = (day + 3) % 7 < 5
         level: Floats = 0.08 + 0.37 * np.exp(-(((hour - 13.5) / 8) ** 6)) + 0.57 * rush * weekday
@@ -70,8 +71,8 @@ def vapour(temperature_c: Floats) -> Floats:
 
 
 def _weather(local: Floats, driver: Air) -> Air:
-    summer = -np.cos(2 * np.pi * (local / YEAR - 0.05))
-    afternoon = np.cos(2 * np.pi * (local / DAY - 15 / 24))
+    summer = -np.cos(2 * np.pi * (local / YEAR_S - 0.05))
+    afternoon = np.cos(2 * np.pi * (local / DAY_S - 15 / 24))
     temperature = 11 + 9 * summer + 3.5 * afternoon + 3 * driver["warmth"]
     rh = np.clip(72 - 5 * summer - 11 * afternoon + 11 * driver["damp"], 20, 100)
     rain = 2 * np.maximum(driver["damp"] - 1.3, 0)

@@ -8,7 +8,8 @@ import numpy as np
 from airsill.cabin.demand import Demand
 from airsill.cabin.ventilation import Cabin
 from airsill.core.arrays import Floats
-from airsill_sim.physics.city import EXHAUST, HOUR, Air, City, stillness, vapour
+from airsill.core.time import HOUR_S
+from airsill_sim.physics.city import EXHAUST, Air, City, stillness, vapour
 from airsill_sim.physics.journeys import Journey, Leg
 from airsill_sim.physics.mixing import Lags
 
@@ -102,7 +103,7 @@ class BusCabin:
         changes *= BLOCKED_DAMPER ** _strength(self.dampers, times)
         passing = FAILING_FILTER ** _strength(self.filters, times)
         outside = _beside_traffic(background, leg["exhaust"], self.cabin)
-        breath = {"co2": self.cabin.co2_per_person_l_s * HOUR * 1e3}
+        breath = {"co2": self.cabin.co2_per_person_l_s * HOUR_S * 1e3}
         per_passenger = PER_PASSENGER | breath
         leaking = _strength(self.leaks, times) * self.duty.powered(times)
         inside = {}
@@ -111,7 +112,7 @@ class BusCabin:
             rate = changes + LOSS_PER_H.get(name, 0)
             entering = level * passing if name in SMOKE else level
             steady = (changes * entering + source / self.cabin.volume_m3) / rate
-            inside[name] = self.lags.follow(name, steady, rate / HOUR)
+            inside[name] = self.lags.follow(name, steady, rate / HOUR_S)
         if self.smokes:
             self._add_smoke(_strength(self.smokes, times), changes, passing, inside, outside)
         metres = leg["metres"] + leg["velocity"] * (times - leg["start"])
@@ -134,7 +135,7 @@ class BusCabin:
     ) -> None:
         # Smoke is fine particles, so its share of every size class is lost as PM2.5 is.
         rate = changes + LOSS_PER_H["pm25"]
-        entered = self.lags.follow("smoke", strength * passing * changes / rate, rate / HOUR)
+        entered = self.lags.follow("smoke", strength * passing * changes / rate, rate / HOUR_S)
         for name, added in SMOKE.items():
             inside[name] = inside[name] + added * entered
             outside[name] = outside[name] + added * strength
@@ -153,11 +154,11 @@ class BusCabin:
         pull_per_h = 45.0
         rate = pull_per_h + changes
         steady = (pull_per_h * 21 + changes * outdoor + 2.5 * passengers) / rate
-        temperature = self.lags.follow("temperature", steady, rate / HOUR / 5)
+        temperature = self.lags.follow("temperature", steady, rate / HOUR_S / 5)
         exhaled = WATER_HPA_M3_PER_H * passengers / self.cabin.volume_m3
         wet = vapour(outdoor) * weather["outdoor_rh"] / 100 + exhaled / changes
         # The air conditioner's coil takes out the water above a dew point of 16 °C.
-        water = np.minimum(self.lags.follow("water", wet, changes / HOUR), 18.0)
+        water = np.minimum(self.lags.follow("water", wet, changes / HOUR_S), 18.0)
         return {"temperature": temperature, "rh": np.minimum(100 * water / vapour(temperature), 99)}
 
 

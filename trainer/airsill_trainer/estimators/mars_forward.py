@@ -5,6 +5,7 @@ candidate hinge then follows from sums per bin, and each candidate's score is up
 arrive, never recomputed. Scores are exact for the knots on the grid.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from airsill.core.arrays import Floats, Ints
 from airsill_trainer.estimators.functions import Hinge, Term, chunks, product
 
 KNOTS = 128
+# So many of them are kept for each tail.
+_TAIL_KNOTS = 12
 # A column counts as new if this share of its squared norm lies outside the model.
 _NEW = 1e-9
 _CANCELLED = 0.01
@@ -59,8 +62,8 @@ def _knots(x: Floats, inputs: int) -> Floats:
     """The minimum and then evenly spaced order statistics, closer in the tails; padded."""
     ordered, n = np.sort(x), len(x)
     min_span = max(int((2.9702 + np.log(inputs * n)) / 1.7329), 1)  # Friedman's equation 43
-    step = max(min(min_span, n // 20), -(-n // (KNOTS - 24)), 1)
-    tail = np.geomspace(min(8, step), step, 12).astype(int) // min_span * min_span
+    step = max(min(min_span, n // 20), math.ceil(n / (KNOTS - 2 * _TAIL_KNOTS)), 1)
+    tail = np.geomspace(min(8, step), step, _TAIL_KNOTS).astype(int) // min_span * min_span
     ranks = np.concatenate([np.arange(0, n, step), tail, n - 1 - tail]).clip(0, n - 1)
     knots = np.unique(ordered[ranks])
     return np.pad(knots, (0, KNOTS - len(knots)), constant_values=ordered[-1])

@@ -3,6 +3,7 @@
 `to_onnx` exports any estimator or pipeline, and `bundle` packs a trained model for the agent.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -41,7 +42,7 @@ def to_onnx(
     name = type(last).__name__
     if type(last).__module__.startswith("pyearth."):
         converters.register_pyearth(type(last))
-    usual = X[:: -(-len(X) // _CHECKED_ROWS)]
+    usual = X[:: math.ceil(len(X) / _CHECKED_ROWS)]
     rows = np.vstack([usual, extreme_rows(X)])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")

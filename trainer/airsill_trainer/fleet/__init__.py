@@ -1,6 +1,6 @@
 """What a fleet's readings tell the depot. See docs/fleet.md.
 
-`portions` cut the sources up, `slots` summarise each portion, and `summary` keeps the result in
-Parquet. `tables` query it. `rankings`, `findings` and `changes` work on those tables, and `review`
-puts them together.
+`portions` cut the sources up, `slots` and `cells` summarise each portion in time and on the map,
+and `summary` keeps the result in Parquet. `tables` query it. `rankings`, `findings`, `changes` and
+`hotspots` work on those tables, and `review` puts them together. `drivers` reads the sources again.
 """

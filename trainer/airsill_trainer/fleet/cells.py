@@ -16,7 +16,7 @@ from airsill.core.intervals import DOUBTED, Intervals
 from airsill.core.quantities import quantity
 from airsill.core.readings import Block
 from airsill.core.time import DAY_S, HOUR_S
-from airsill_trainer.datasets.infer.track import METRES_PER_DEGREE
+from airsill.quality.checks import METRES_PER_DEGREE
 from airsill_trainer.exposure.sources import DeviceData
 from airsill_trainer.fleet.slots import SLOT_S, local_times
 

@@ -226,13 +226,14 @@ class Comparison:
 def shifts(indicator: Indicator, routes: Ints, pool: Bools) -> tuple[Comparison, dict[int, Shift]]:
     """The buses that have shifted up, each against those that are not suspected of it."""
     sound = pool
-    for is_first in (True, False):
-        rough = Comparison(indicator, routes, sound, low=is_first)
+    # The first search for suspects allows that most buses are faulty. The second leaves those out.
+    for low in (True, False):
+        rough = Comparison(indicator, routes, sound, low=low)
         sound = pool.copy()
         for bus in range(len(routes)):
             if suspect := rough.strongest(bus, least_z=SUSPECT_Z):
                 sound[bus, suspect.first :] = False
-        if not is_first or (sound == pool).all():
+        if (sound == pool).all():
             break
     final = Comparison(indicator, routes, sound)
     found = {bus: final.strongest(bus) for bus in range(len(routes))}

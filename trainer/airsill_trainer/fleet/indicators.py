@@ -15,7 +15,7 @@ LEAST_UG_M3 = 0.5
 SMOKY_FACTOR = 2.5
 FEWEST_PASSENGERS = 3
 # A bus's lowest CO2 is taken for its sensor's reading of outdoor air, within these.
-OUTDOOR_PPM = (370.0, 470.0)
+OUTDOOR_RANGE_PPM = (370.0, 470.0)
 
 
 class Indicator(Struct, frozen=True):
@@ -126,7 +126,7 @@ def usual_co2_floor_ppm(panel: Panel) -> float:
 
 def _excess(panel: Panel) -> Floats:
     lowest = np.fmin.reduce(panel.daily("co2_floor"), axis=1)
-    outdoor: Floats = np.clip(lowest, *OUTDOOR_PPM)
+    outdoor: Floats = np.clip(lowest, *OUTDOOR_RANGE_PPM)
     return panel.hourly("co2_read") - outdoor[:, None, None]
 
 

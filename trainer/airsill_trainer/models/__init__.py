@@ -1,1 +1,1 @@
-"""Whole jobs on models: training one, comparing several, training a fleet's, and predicting."""
+"""Whole jobs, from sources to files: training, predicting, calibrating and reviewing a fleet."""

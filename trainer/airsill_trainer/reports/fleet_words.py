@@ -15,7 +15,6 @@ TITLES = {
     "exhaust-leak": "Exhaust leak",
     "filter": "Failing filter",
     "ventilation": "Weak ventilation",
-    "sensor-drift": "Drifting sensor",
 }
 CHECKS = {"exhaust-leak": "exhaust", "filter": "filter", "ventilation": "ventilation"}
 TONES = {"repair": "bad", "partly checked": "warn", "no data": "warn", "no finding": "good"}

@@ -58,9 +58,8 @@ def _print_horizon(console: Console, summary: Summary) -> None:
         headings.append("Threefold RMSE")
     table = Table("", *(Column(h, justify="right") for h in headings), box=None, pad_edge=False)
     for name, result in scored.items():
-        cells = [
-            number(result["test"][key], 3 + (key != "corr")) for key in ("rmse", "mae", "corr")
-        ]
+        test = result["test"]
+        cells = [number(test["rmse"], 4), number(test["mae"], 4), number(test["corr"], 3)]
         folds = result.get("cross_validation")
         table.add_row(name, *cells, *([number(folds["rmse"], 4)] if folds else []))
     console.print(table)

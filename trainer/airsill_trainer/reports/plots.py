@@ -127,7 +127,7 @@ def histogram(title: str, errors: Floats, *, x_label: str) -> Markup:
 
 
 @contextmanager
-def figure(height_in: float, width_in: float = WIDTH_IN) -> Iterator[Figure]:
+def figure(height_in: float) -> Iterator[Figure]:
     """A figure in the reports' style. Draw on it, and call `picture`, inside the block."""
     with matplotlib.rc_context(
         {
@@ -162,7 +162,7 @@ def figure(height_in: float, width_in: float = WIDTH_IN) -> Iterator[Figure]:
             "ytick.left": False,
         }
     ):
-        yield Figure(figsize=(width_in, height_in), layout="constrained")
+        yield Figure(figsize=(WIDTH_IN, height_in), layout="constrained")
 
 
 def picture(drawn: Figure, description: str) -> Markup:
