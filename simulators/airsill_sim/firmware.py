@@ -155,16 +155,19 @@ FIRMWARE = {
 def fit(name: str, stream: Iterator[SimulatedReading]) -> Iterator[SimulatedReading]:
     """Move what the firmware carries to a sensor of its name. The rest stays native.
 
-    As on a real device, each report has the latest value of everything.
+    As on a real device, each report has the latest value of everything, so there is none until
+    every sensor has been read.
     """
     carries, latest = FIRMWARE[name].carries, {}
+    needed = set(carries) - {"doors"}  # A roadside box has none.
     for _, together in itertools.groupby(stream, operator.attrgetter("time")):
         for sample in together:
             latest.update({k: value for k, value in sample.values.items() if k in carries})
             rest = {k: value for k, value in sample.values.items() if k not in carries}
             if rest:
                 yield sample._replace(values=rest)
-        yield sample._replace(sensor=name, values=dict(latest))
+        if needed <= latest.keys():
+            yield sample._replace(sensor=name, values=dict(latest))
 
 
 def posts(sample: SimulatedReading) -> list[Post]:

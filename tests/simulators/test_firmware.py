@@ -6,6 +6,7 @@ import pytest
 from airsill.agent.pipeline import Pipeline
 from airsill.agent.refusals import Refusals
 from airsill.config import Mqtt, Settings
+from airsill.core.periods import parse_shifts
 from airsill.core.readings import Message
 from airsill.core.resample import join
 from airsill.ingest.sensor_config import SensorConfig, preset_names
@@ -68,6 +69,22 @@ def test_what_a_preset_carries_is_not_sent_natively_too(preset):
     natively = b"".join(post.payload for post in sent if post.topic.startswith("sensors/"))
     assert not [name for name in FIRMWARE[preset].carries if f'"{name}"'.encode() in natively]
     assert b'"no2"' in natively
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_firmware_powered_up_between_two_slow_readings_waits_for_all_its_sensors(preset):
+    # Power comes 5 s into the run. The climate sensor next reports at 30 s.
+    start, duty = START + 6 * 3600 - 5, parse_shifts(["06:00-10:00"])
+    fleet = Fleet(start=start, seconds=60, payloads=(preset,), duty=duty)
+    reports = [s for s in fleet.samples() if posts(s) and s.sensor == preset]
+    assert reports[0].time - start == (30 if "rh" in FIRMWARE[preset].carries else 5)
+    assert all(set(report.values) == set(FIRMWARE[preset].carries) for report in reports)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_roadside_box_can_have_any_firmware(preset):
+    fleet = Fleet(buses=0, boxes=1, seconds=60, payloads=(preset,))
+    assert sum(bool(posts(s)) for s in fleet.samples() if s.sensor == preset) == 12
 
 
 @pytest.mark.parametrize(("number", "preset"), list(enumerate(PRESETS, 1)))
