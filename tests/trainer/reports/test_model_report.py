@@ -148,6 +148,7 @@ def test_the_report_opens_with_the_verdict_alone_and_explains_its_terms(report):
     text = words(report(study_with_errors(1, 3)).partition("<main>")[2])
     opening = text.partition("Against doing nothing")[0]
     assert opening.startswith("Do not deploy svr: it is no good. What to do")
+    assert "will not run it, unless it was trained with --force" in opening
     assert not re.search("RMSE|MAE|NSE|baseline|chance", opening)
     for term in ("MAE Mean absolute error", "RMSE Root mean square", "NSE Nash-Sutcliffe"):
         assert term in text
