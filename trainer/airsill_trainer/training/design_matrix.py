@@ -63,7 +63,7 @@ class DesignMatrix(Struct, frozen=True, kw_only=True):
 
     def earlier(self, rows: Ints) -> Floats:
         """The latest of the three lags of the target, in a matrix that has them."""
-        return self.X[rows, -len(inputs.BACKGROUND_HOURS)]
+        return self.X[:, -len(inputs.BACKGROUND_HOURS)].take(rows)
 
     def without_background(self) -> "DesignMatrix":
         """The same rows, less the three lags of the target."""
