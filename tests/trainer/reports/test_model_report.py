@@ -53,12 +53,8 @@ def metrics_json(study):
 
 
 @pytest.fixture
-def report(tmp_path):
-    def render(study):
-        model_page.write(tmp_path / "report.html", study, summarise(study))
-        return (tmp_path / "report.html").read_text(encoding="utf-8")
-
-    return render
+def report():
+    return lambda study: model_page.render(study, summarise(study))
 
 
 def words(html):
@@ -152,6 +148,7 @@ def test_the_report_opens_with_the_verdict_alone_and_explains_its_terms(report):
     text = words(report(study_with_errors(1, 3)).partition("<main>")[2])
     opening = text.partition("Against doing nothing")[0]
     assert opening.startswith("Do not deploy svr: it is no good. What to do")
+    assert "will not run it, unless it was trained with --force" in opening
     assert not re.search("RMSE|MAE|NSE|baseline|chance", opening)
     for term in ("MAE Mean absolute error", "RMSE Root mean square", "NSE Nash-Sutcliffe"):
         assert term in text
