@@ -32,7 +32,7 @@ from airsill_sim.history import write_history
 from airsill_trainer import assess_fleet
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.review import FleetRequest
-from airsill_trainer.models.fleet_review import review_in
+from airsill_trainer.jobs.fleet import review_in
 from commands import apart
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

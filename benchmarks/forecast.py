@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 from airsill.agent.onnx import open_model
 from airsill.core.time import parse_duration
 from airsill_trainer.datasets.reader import read_recording
-from airsill_trainer.models.predict import predict_recording
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs.predict import predict_recording
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 
 MODELS = ("auto", "mars-svr", "gart")

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import read_recordings
 from airsill_trainer.formatting import number
-from airsill_trainer.models.train import compare_models
+from airsill_trainer.jobs.train import compare_models
 from airsill_trainer.training.options import Method, TrainingOptions
 
 STATIONS = ("Aotizhongxin", "Changping", "Dongsi", "Wanliu")

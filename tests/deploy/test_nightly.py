@@ -14,7 +14,7 @@ from airsill.influx.line_protocol import line
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.review import FleetRequest
 from airsill_trainer.fleet.upload import output_in, upload
-from airsill_trainer.models.fleet_review import review_in
+from airsill_trainer.jobs.fleet import review_in
 from local_depot import Database, Depot, Service
 
 DAYS = 6

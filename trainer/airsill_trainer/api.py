@@ -228,7 +228,7 @@ def assess_fleet(
     # DuckDB is slow to import.
     from airsill_trainer.fleet.results import tables
     from airsill_trainer.fleet.review import FleetRequest
-    from airsill_trainer.models.fleet_review import review_sources
+    from airsill_trainer.jobs.fleet import review_sources
 
     with in_keywords():
         start, end = _moment("since", since), _moment("until", until)
@@ -325,7 +325,7 @@ def calibrate(
     """
     # Only a calibration needs these, so they load on use.
     from airsill_trainer.calibration.colocation import Request
-    from airsill_trainer.models.calibrate import calibrate_sources
+    from airsill_trainer.jobs.calibrate import calibrate_sources
     from airsill_trainer.reports import calibration_words
 
     with in_keywords():

@@ -17,6 +17,7 @@ from airsill.agent.onnx import load_bundle
 from airsill.core.time import time_zone
 from airsill.errors import InputError, at
 from airsill.exposure.options import PROFILES
+from airsill_trainer.jobs.predict import predict_sources, table
 from airsill_trainer.keywords import (
     Data,
     FileKeywords,
@@ -29,7 +30,6 @@ from airsill_trainer.keywords import (
     sources_of,
     with_keywords,
 )
-from airsill_trainer.models.predict import predict_sources, table
 from airsill_trainer.training.options import (
     INPUT_SETS,
     MODELS,
@@ -145,8 +145,8 @@ def train(
     >>> model.metrics["verdict"]
     """
     # scikit-learn and Matplotlib take seconds to import, and nothing else here needs them.
-    from airsill_trainer.models.install import REJECTED
-    from airsill_trainer.models.train import write_bundle
+    from airsill_trainer.jobs.install import REJECTED
+    from airsill_trainer.jobs.train import write_bundle
 
     with in_keywords():
         require_choice("model", model, MODELS)

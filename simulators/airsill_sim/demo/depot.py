@@ -11,7 +11,7 @@ from airsill_sim.physics.devices import START
 from airsill_sim.physics.routes import ROUTES
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.review import FleetRequest
-from airsill_trainer.models.fleet_review import review_sources
+from airsill_trainer.jobs.fleet import review_sources
 from airsill_trainer.reports.fleet_words import day, headline, title
 
 LEAK = Fault("slow-leak", "bus-4", after_s=4 * DAY_S, lasting_s=3 * DAY_S, strength=0.3)

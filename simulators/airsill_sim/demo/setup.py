@@ -12,8 +12,8 @@ from airsill_sim.fleet import Fleet
 from airsill_sim.history import write_history
 from airsill_sim.physics.devices import START
 from airsill_trainer.datasets.reader import read_recordings
-from airsill_trainer.export import bundle
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs import install
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.reports.model_terminal import shown_progress
 from airsill_trainer.training.options import Method, TrainingOptions
 
@@ -86,5 +86,5 @@ def train_models(folder: Path) -> Iterator[str]:
         with shown_progress() as progress:
             recordings = read_recordings([folder / "history" / f"{fleet.names[0]}.csv"])
             result = train_model(recordings, options, Method(model), progress)
-        bundle.write(folder / "models" / name, result.files)
+        install.write(folder / "models" / name, result.files)
         yield f"Trained {name} on simulated history. {result.summary['verdict']}"

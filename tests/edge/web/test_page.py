@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 from airsill.agent.status import read_status
 from airsill.commands import upkeep
 from airsill_trainer.datasets.reader import read_recordings
-from airsill_trainer.export import bundle
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs import install
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 from servers import until
 
@@ -468,7 +468,7 @@ def test_forecasts_and_virtual_sensors_are_labelled(start_timed_site, visit, tmp
     for target, horizon_s in {"no2": 600.0, "so2": 0.0}.items():
         options = TrainingOptions(target=target, horizon_s=horizon_s, inputs=("no2",))
         result = train_model(read_recordings([tmp_path / "past.csv"]), options, Method("mars"))
-        bundle.write(tmp_path / target, result.files)
+        install.write(tmp_path / target, result.files)
         tables += f'[[models]]\npath = "{tmp_path / target}"\n'
     with start_timed_site('profile = "roadside"', tables) as site:
         site.send(series("box", "gas", minutes(end=4 * 3600), no2=no2))

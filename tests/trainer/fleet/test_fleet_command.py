@@ -18,7 +18,7 @@ from airsill.storage.store import Store
 from airsill_trainer import assess_fleet
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.fleet.review import FleetRequest
-from airsill_trainer.models.fleet_review import review_in
+from airsill_trainer.jobs.fleet import review_in
 from other_fleet import FIRST_DAY, Depot
 from report_pages import pictures, text
 from servers import HTTP

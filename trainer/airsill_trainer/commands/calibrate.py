@@ -68,7 +68,7 @@ def calibrate(
 
     from airsill.errors import printable
     from airsill_trainer.calibration.colocation import Request
-    from airsill_trainer.models.calibrate import calibrate_sources
+    from airsill_trainer.jobs.calibrate import calibrate_sources
     from airsill_trainer.reports import calibration_words as words
 
     def progress(stage: str, share: float) -> None:

@@ -45,7 +45,7 @@ def compare(
     options: FileOptions,
 ) -> None:
     """Score every model and baseline on one split, and write a report."""
-    from airsill_trainer.models.train import write_comparison
+    from airsill_trainer.jobs.train import write_comparison
     from airsill_trainer.reports.model_terminal import shown_progress
 
     methods = [Method(model, each) for model in models or MODELS for each in input_sets or [None]]

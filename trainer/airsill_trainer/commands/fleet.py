@@ -82,7 +82,7 @@ def fleet(
     from airsill_trainer.fleet.results import document
     from airsill_trainer.fleet.review import FleetRequest
     from airsill_trainer.fleet.upload import output_in, upload
-    from airsill_trainer.models.fleet_review import review_sources
+    from airsill_trainer.jobs.fleet import review_sources
     from airsill_trainer.reports.words import counted
 
     if days and since:

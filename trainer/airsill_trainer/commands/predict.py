@@ -22,7 +22,7 @@ def predict(bundle: Path, files: tuple[str, ...], out: Path, options: FileOption
     """Run a bundle on a recording, exactly as the agent would have."""
     from airsill.agent.onnx import file_names, load_bundle
     from airsill_trainer.datasets.reader import refuse_overwriting
-    from airsill_trainer.models.predict import predict_sources, write_csv
+    from airsill_trainer.jobs.predict import predict_sources, write_csv
 
     of_bundle = (bundle / name for name in file_names(bundle))
     refuse_overwriting("--out", out, [*files, *of_bundle, options.calibration or ""])

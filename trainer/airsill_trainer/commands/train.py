@@ -30,7 +30,7 @@ def train(
     options: FileOptions,
 ) -> None:
     """Fit a model, say whether to deploy it, and write a bundle for the agent."""
-    from airsill_trainer.models.train import write_bundle
+    from airsill_trainer.jobs.train import write_bundle
     from airsill_trainer.reports.model_terminal import shown_progress
 
     method = Method(model, input_set)

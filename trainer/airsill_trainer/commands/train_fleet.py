@@ -46,18 +46,18 @@ def train_fleet(
 
     from airsill.errors import InputError
     from airsill_trainer.datasets.reader import read_recordings
-    from airsill_trainer.export import bundle
-    from airsill_trainer.models import fleet
+    from airsill_trainer.jobs import install
+    from airsill_trainer.jobs.train_fleet import train
     from airsill_trainer.workers import workers
 
-    bundle.check_folder(out)
+    install.check_folder(out)
     recordings = read_recordings(files, options)
     results = []
     total = len(recordings) * len(targets)
     method = Method(model, input_set)
     click.echo(f"Bundles to make: {total}", err=True)
     with workers(jobs, scheduler):
-        for result in fleet.train(recordings, [*map(options_for, targets)], method, out):
+        for result in train(recordings, [*map(options_for, targets)], method, out):
             results.append(result)
             line = f"[{len(results)}/{total}] {result.path}: {result.state}. {result.detail}"
             click.echo(line.rstrip(), err=as_json)

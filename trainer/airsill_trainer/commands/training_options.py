@@ -19,7 +19,7 @@ from airsill_trainer.training.options import (
 )
 
 if TYPE_CHECKING:
-    from airsill_trainer.models.train import TrainingResult
+    from airsill_trainer.jobs.train import TrainingResult
 
 
 def listed(choices: Sequence[str] = ()) -> Callable[..., tuple[str, ...]]:

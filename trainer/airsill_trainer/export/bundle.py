@@ -1,15 +1,10 @@
-"""A fitted model as the files that an agent loads, and writing them safely."""
+"""A fitted model as the files that an agent loads."""
 
 import hashlib
-import os
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from airsill.agent.onnx import file_names, open_graph
+from airsill.agent.onnx import open_graph
 from airsill.core.arrays import Floats, Ints
 from airsill.errors import InputError
 from airsill.models.features import is_logged
@@ -166,33 +161,3 @@ def _inputs(fitted: FittedModel, matrix: DesignMatrix, rows: Ints) -> tuple[Inpu
         required = name == matrix.target or not matrix.horizon_s
         found.append(Input(name, low, high, required, name in logged or is_logged(name)))
     return tuple(found)
-
-
-def check_folder(folder: Path) -> None:
-    """Refuse, before a long fit, a folder that cannot be written or is another program's."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"--out cannot be written: {nearest} is not a folder that you may change.")
-    try:
-        fields = msgspec.json.decode((folder / "manifest.json").read_bytes())
-    except (FileNotFoundError, msgspec.DecodeError):
-        return  # No manifest, or a damaged one, which training is the way to mend.
-    if not (isinstance(fields, dict) and {"format", "sha256"} <= fields.keys()):
-        raise InputError(f"{folder} holds a manifest.json that is no model's. Name another folder.")
-
-
-def write(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Nothing is replaced until all is on disk. The manifest, which vouches for it, goes last."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as drafts:
-        for name, content in files.items():
-            with Path(drafts, name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for name in sorted(files, key=lambda name: name == "manifest.json"):
-            Path(drafts, name).replace(folder / name)
-    if "manifest.json" in files:
-        # The graphs of horizons that an earlier bundle had.
-        for name in set(file_names(folder)) - files.keys():
-            (folder / name).unlink(missing_ok=True)

@@ -23,7 +23,7 @@ from airsill.storage.schema import FILE, reading
 from airsill_trainer.datasets.infer.columns import by_name, require_pollutant
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, paths_among, read_recordings
-from airsill_trainer.datasets.recording import Recording
+from airsill_trainer.datasets.recording import Recording, stem_of
 from airsill_trainer.exposure.assessment import ALL_TIME
 from airsill_trainer.exposure.sources import DeviceData, in_period
 from airsill_trainer.exposure.stored import flag_saturated, on_one_grid
@@ -60,7 +60,7 @@ class FilePortion(Struct, frozen=True):
         return str(self.path), self.vehicle, found.st_size, found.st_mtime_ns
 
     def read(self, options: FileOptions) -> list[DeviceData]:
-        names = {_stem(self.path): self.vehicle}
+        names = {stem_of(self.path.name): self.vehicle}
         found = _devices(self.path, options)
         return [structs.replace(one, device=names.get(one.device, one.device)) for one in found]
 
@@ -172,19 +172,15 @@ def _paths(source: Path, apart: list[Path]) -> list[Path]:
 
 def _files(paths: list[Path]) -> Iterator[FilePortion]:
     """A file stands for the vehicle in its name, without a date, or else for its folder's."""
-    stems = Counter(map(_stem, paths))
+    stems = Counter(stem_of(path.name) for path in paths)
     for path in paths:
-        name = DATE_IN_NAME.sub("", _stem(path)).strip(" _.-")
-        folder = path.parent.name
-        is_shared = stems[_stem(path)] > 1 and not DATE_IN_NAME.search(folder)
+        stem, folder = stem_of(path.name), path.parent.name
+        name = DATE_IN_NAME.sub("", stem).strip(" _.-")
+        is_shared = stems[stem] > 1 and not DATE_IN_NAME.search(folder)
         # Vehicles have numbers: gps/bus-7.csv and bus-7/gps.csv are both of bus-7.
         has_the_number = bool(re.search(r"\d", name)) and not re.search(r"\d", folder)
         is_folders = not name or (is_shared and not has_the_number)
         yield FilePortion(path, folder if is_folders else name)
-
-
-def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
 
 
 def _influx_days(address: str, period: Span) -> list[InfluxDay]:

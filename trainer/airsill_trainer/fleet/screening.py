@@ -72,7 +72,8 @@ class Screening:
         if self.down:
             without = pool.copy()
             for bus, shift in self.down.items():
-                without[bus, self.comparison.creeping_since(bus) or shift.first :] = False
+                creeping = self.comparison.creeping_since(bus)
+                without[bus, shift.first if creeping is None else creeping :] = False
             self.comparison, self.up = shifts(gauge.indicator, panel.routes, without)
             self.down = self._down()
 

@@ -5,12 +5,12 @@ from msgspec import Struct, structs
 
 from airsill.core.arrays import Floats
 from airsill.core.units import Unit, unit_of
+from airsill.quality.checks import METRES_PER_DEGREE
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.parse.table import Column
 from airsill_trainer.datasets.recording import Measurement
 from airsill_trainer.datasets.vendors import VendorFormat
 
-METRES_PER_DEGREE = 111_195
 SPEED_UNITS = ("m/s", "km/h", "mph", "kn")
 # A stretch is long enough to outgrow the error of a fix, and too short for many bends.
 SHORTEST_STRETCH_S = 10

@@ -13,10 +13,9 @@ from airsill.engine.snapshot import SavedAlert, SavedModel
 from airsill.errors import InputError
 from airsill.intervals.averaging import to_intervals
 from airsill.models.runner import ModelRunner, ModelSlot, history_needed_s
-from airsill_trainer.export import bundle
-from airsill_trainer.models import predict
-from airsill_trainer.models.predict import predict_recording
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs import install, predict
+from airsill_trainer.jobs.predict import predict_recording
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.design_matrix import build_matrix
 from airsill_trainer.training.options import Method, TrainingOptions
 from rig import HOUR, Rig
@@ -159,7 +158,7 @@ def test_a_level_that_training_never_saw_is_named(tmp_path):
     wet, frame = np.arange(100) % 3 == 0, site(100)
     known = frame.assign(pm25=frame.pm25 - 9 * wet, **{"sky:wet": wet, "sky:dry": ~wet})
     result = train_model([recording(known)], TrainingOptions(target="pm25"), Method("mars"))
-    bundle.write(tmp_path, result.files)
+    install.write(tmp_path, result.files)
     result = predict_recording(
         load_bundle(tmp_path), "m", recording(frame[:9].assign(**{"sky:fog": 1}))
     )

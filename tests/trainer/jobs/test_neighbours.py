@@ -14,7 +14,7 @@ from airsill.errors import InputError
 from airsill.models.prediction import Prediction
 from airsill.models.runner import ModelRunner, ModelSlot
 from airsill_trainer import train
-from airsill_trainer.models.studies import prepare
+from airsill_trainer.jobs.studies import prepare
 from airsill_trainer.training.options import Method, TrainingOptions
 from rig import HOUR, T0, Rig
 from sites import recording, site

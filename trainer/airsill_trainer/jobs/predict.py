@@ -23,7 +23,7 @@ from airsill.models.tracking import PredictionState
 from airsill_trainer.datasets.options import FileOptions
 from airsill_trainer.datasets.reader import Source, read_recording
 from airsill_trainer.datasets.recording import Recording
-from airsill_trainer.models.stations import read_with_neighbours
+from airsill_trainer.jobs.stations import read_with_neighbours
 from airsill_trainer.training.design_matrix import is_fine_enough
 
 # Features take many times the memory of the intervals, so they are made in stretches.

@@ -2,8 +2,8 @@
 
 import pytest
 
-from airsill_trainer.export import bundle
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs import install
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 from sites import recording, site
 
@@ -12,7 +12,7 @@ def trained(folder, model, **options):
     result = train_model(
         [recording(site())], TrainingOptions(target="pm25", **options), Method(model)
     )
-    bundle.write(folder, result.files)
+    install.write(folder, result.files)
     return folder
 
 

@@ -10,8 +10,8 @@ from airsill import config
 from airsill.agent.bundles import Bundles
 from airsill.agent.onnx import load_bundle
 from airsill_trainer import train
-from airsill_trainer.models.install import install
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs.install import install
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 from sites import recording, site, write
 

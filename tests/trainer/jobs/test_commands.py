@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from airsill.agent.onnx import load_bundle
-from airsill_trainer.export import bundle
+from airsill_trainer.jobs import install
 from servers import free_port
 from sites import site, write
 
@@ -93,8 +93,8 @@ def test_a_bundle_may_be_trained_over_even_if_damaged(tmp_path, estimator):
     (tmp_path / "manifest.json").write_bytes((estimator / "manifest.json").read_bytes()[:99])
     (tmp_path / "notes.txt").write_text("mine")
     for _ in range(2):
-        bundle.check_folder(tmp_path)
-        bundle.write(tmp_path, {name: (estimator / name).read_bytes() for name in BUNDLE})
+        install.check_folder(tmp_path)
+        install.write(tmp_path, {name: (estimator / name).read_bytes() for name in BUNDLE})
     assert load_bundle(tmp_path).manifest == load_bundle(estimator).manifest
     assert (tmp_path / "notes.txt").read_text() == "mine"
 

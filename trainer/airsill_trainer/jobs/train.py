@@ -18,9 +18,9 @@ from airsill_trainer.datasets.reader import Source, read_recordings
 from airsill_trainer.datasets.recording import Recording
 from airsill_trainer.evaluation.results import Study, Summary, summarise_horizons, to_json
 from airsill_trainer.export import bundle
-from airsill_trainer.models import studies
-from airsill_trainer.models.install import install
-from airsill_trainer.models.stations import read_with_neighbours
+from airsill_trainer.jobs import studies
+from airsill_trainer.jobs.install import check_folder, install, write
+from airsill_trainer.jobs.stations import read_with_neighbours
 from airsill_trainer.progress import Progress, prefixed, silent
 from airsill_trainer.reports import model_page
 from airsill_trainer.training.options import Method, TrainingOptions
@@ -46,7 +46,7 @@ def write_bundle(
     progress: Progress = silent,
 ) -> TrainingResult:
     """Reads the sources, trains on them, and installs the bundle in the folder `out`."""
-    bundle.check_folder(out)
+    check_folder(out)
     progress("Reading", 0)
     recordings, neighbours = _read(sources, file_options, options)
     result = train_model(recordings, options, method, progress, neighbours)
@@ -62,7 +62,7 @@ def write_comparison(
     progress: Progress = silent,
 ) -> TrainingResult:
     """As `write_bundle`, for the scores and the report of several methods."""
-    bundle.check_folder(out)
+    check_folder(out)
     if (out / "manifest.json").exists():
         raise InputError(f"{out} holds a bundle, whose report would be lost. Name another folder.")
     if options.further_s:
@@ -70,7 +70,7 @@ def write_comparison(
     progress("Reading", 0)
     recordings, neighbours = _read(sources, file_options, options)
     result = compare_models(recordings, options, methods, progress, neighbours)
-    bundle.write(out, result.files)
+    write(out, result.files)
     return result
 
 

@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 from airsill.errors import InputError
 from airsill_trainer.datasets.recording import Recording
 from airsill_trainer.export import bundle
-from airsill_trainer.models.install import REJECTED, install, read_manifest
-from airsill_trainer.models.train import fingerprint, train_model
+from airsill_trainer.jobs.install import REJECTED, install, read_manifest
+from airsill_trainer.jobs.train import fingerprint, train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 
 MAX_FOLDER_NAME_BYTES = 255
