@@ -69,6 +69,12 @@ def _knots(x: Floats, inputs: int) -> Floats:
     return np.pad(knots, (0, KNOTS - len(knots)), constant_values=ordered[-1])
 
 
+def _bins(x: Floats, knots: Floats) -> Ints:
+    """The knot at or below each value. Real readings often lie on one, which saves work."""
+    at_or_above = knots.searchsorted(x)
+    return np.asarray(at_or_above - (knots[at_or_above.clip(max=KNOTS - 1)] != x))
+
+
 class _Grid:
     """Products with max(0, x - knot) for every input and knot. Results end in [input, knot].
 
@@ -86,20 +92,27 @@ class _Grid:
     def of(cls, X: Floats) -> Self:
         p = X.shape[1]
         knots = np.array([_knots(x, p) for x in X.T])
-        # A row on a knot falls in the bin below, so that tails count rows strictly above.
-        below = np.array([own.searchsorted(x) - 1 for x, own in zip(X.T, knots, strict=True)])
-        bins = np.maximum(below, 0) + KNOTS * np.arange(p)[:, None]
+        bins = np.array([_bins(x, own) for x, own in zip(X.T, knots, strict=True)])
+        # No hinge needs the plain sum of the first bin.
+        counted = bins > 0
+        bins += KNOTS * np.arange(p)[:, None]
         distances = X.T - knots.take(bins)
         both = np.vstack([bins, bins + knots.size])
-        powers = _scatter(np.vstack([below >= 0, distances]), both, 2 * knots.size)
+        powers = _scatter(np.vstack([counted, distances]), both, 2 * knots.size)
         return cls(knots, powers, _scatter(np.square(distances), bins, knots.size))
 
     def only(self, rows: Ints) -> Self:
         """For vectors that are 0 in all other rows, and given without them."""
         return type(self)(self.knots, self.powers[:, rows], self.squares[:, rows])
 
+    def rows_above(self) -> Floats:
+        """How many rows are strictly above each knot."""
+        entries = np.bincount(self.powers.indices, minlength=2 * self.knots.size)
+        in_bin, off_its_knot = entries.reshape(2, *self.knots.shape)
+        return np.asarray(_following(_tails(in_bin)) + off_its_knot)
+
     def sums(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """For each row of `vectors`: its sum above each knot, and its product with the hinge."""
+        """For each row of `vectors`: its sum from each knot on, and its product with the hinge."""
         binned = np.ascontiguousarray((self.powers @ vectors.T).T)
         plain, first = binned.reshape(-1, 2, *self.knots.shape).swapaxes(0, 1)
         above = _tails(plain)
@@ -133,7 +146,7 @@ class _Parent:
         # A hinge is 0 in about half of the rows, which add nothing to any sum.
         rows = np.flatnonzero(values)
         values, grid = values[rows], grid.only(rows)
-        above, hinged = grid.sums(np.array([values**2, values * residual[rows], values != 0]))
+        above, hinged = grid.sums(np.array([values**2, values * residual[rows]]))
         self.hh = grid.squared(values**2, above[0], hinged[0])
         self.hl = self.hh + (grid.knots - grid.knots[:, :1]) * hinged[0]
         self.hy = hinged[1]
@@ -141,11 +154,12 @@ class _Parent:
         # Friedman's equation 45. A product is given three times the margin, as in R's earth.
         end_span = int(7.32193 + np.log2(len(grid.knots))) * (3 if term else 1)
         end_span = max(min(end_span, len(residual) // 2 - 1), 1)
-        self.inner = (above[2] >= end_span) & (len(rows) - above[2] >= end_span)
+        rows_above = grid.rows_above()
+        self.inner = (rows_above >= end_span) & (len(rows) - rows_above >= end_span)
         if term:
             # No input twice, nor one such as a rare category that would leave only a few rows.
             self.least[[hinge.column for hinge in term]] = np.inf
-            self.least[above[2, :, 0] < end_span] = np.inf
+            self.least[rows_above[:, 0] < end_span] = np.inf
         # The residual lies outside the model already, so h·y needs no correction.
         self.remove(grid.sums(q.take(rows, axis=1) * values)[1], np.zeros(len(q)))
 
@@ -234,7 +248,7 @@ class _Search:
     def _update(self, q: Floats, qy: Floats) -> None:
         """Takes new directions of the model out of every parent's candidates."""
         # A few parents at a time share one pass over the rows, in bounded memory.
-        for group in chunks(len(self.parents), 8):
+        for group in chunks(len(self.parents), 16):
             parents = self.parents[group]
             vectors = np.array([parent.values * q for parent in parents])
             _, hinged = self.grid.sums(vectors.reshape(-1, len(self.X)))
