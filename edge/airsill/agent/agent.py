@@ -20,7 +20,7 @@ from airsill.agent.schedule import FLOOD, STEADY, TICK_S, Schedule
 from airsill.agent.status import AgentStatus, LinkStatus, in_order
 from airsill.config import Settings
 from airsill.core.intervals import Intervals
-from airsill.core.time import DAY_S, iso
+from airsill.core.time import DAY_S, iso_second
 from airsill.errors import InputError
 from airsill.exposure.limits import Limit
 from airsill.mqtt.client import PACE_ANSWER, PACE_ASK
@@ -264,7 +264,7 @@ class Agent:
             store.adopt(held)
         if damaged:
             report = (
-                f"The store was found damaged at {iso(self._system.wall())[:19]}Z and set aside "
+                f"The store was found damaged at {iso_second(self._system.wall())} and set aside "
                 f"as {schema.DAMAGED}. {saved:,} rows were saved."
             )
             log.error("%s", report)
@@ -297,7 +297,7 @@ class Agent:
         return len(messages), bool(asks)
 
     def _publish_alerts(self) -> None:
-        alerts = self._checkpointer.take_alerts()
+        alerts = self._checkpointer.announcer.take_unpublished()
         self._publisher.alerts(alerts)
         self._alert_states.note(alerts)
         self._publisher.catch_up()
@@ -381,8 +381,10 @@ class Agent:
         if waiting and not self._store.error:
             self._checkpointer.flush()
             self._store_status()
-        for request in () if self._store.error else waiting:
-            requests.remove(request)
+        # That commit may have been the first to fail.
+        if not self._store.error:
+            for request in waiting:
+                requests.remove(request)
 
     def _finish_deliveries(self) -> None:
         end = time.monotonic() + HOUSEKEEPING_S

@@ -11,12 +11,12 @@ from airsill.alerts.episode import Episode, episode_id
 from airsill.alerts.state import Condition, Rule
 from airsill.core.arrays import Bools, Floats
 from airsill.core.intervals import Intervals
+from airsill.core.labels import text_at
 from airsill.core.quantities import quantity, sensor_column
 from airsill.core.spans import latest
 from airsill.core.time import iso
 from airsill.intervals.history import History
 from airsill.quality.calibrator import NONE, Calibrator
-from airsill.quality.serials import serial_at
 from airsill.quality.signals import SIGNAL_HOLDS_S, Readings, in_force
 
 # From a time: what has happened to the sensor, and what to do.
@@ -33,7 +33,7 @@ def rules(
 ) -> Iterator[Rule]:
     """The rule of each notice that is open, or could open in `part`, whose readings are `kept`."""
     left_open = {rule: one for rule, one in firing.items() if one.cause == "calibration"}
-    ends = part.times + part.interval_s if by_sensor or left_open else np.empty(0)
+    ends = part.ends if by_sensor or left_open else np.empty(0)
     for sensor, calibrators in by_sensor.items():
         for calibrator in calibrators:
             twin = sensor_column(calibrator.name, sensor)
@@ -63,6 +63,7 @@ def _faults(
     first_start = min(one.start if one.since else -math.inf for one in all_of_them)
     yield "calibration", (places == NONE) & (times >= first_start), partial(_lapse, calibrator)
     for name in dict.fromkeys(name for one in all_of_them for name in one.terms):
+        # The last entry is for `NONE`.
         needed = np.array([*(name in one.terms for one in all_of_them), False])[places]
         raised = needed & _long_absent(name, history, part, column)
         yield f"calibration-{name}", raised, partial(_lack, name)
@@ -83,12 +84,13 @@ def _long_absent(name: str, history: History, part: Intervals, column: str) -> B
 def _lapse(calibrator: Calibrator, end: float) -> tuple[str, str]:
     time = end - 1e-3
     place = calibrator.chosen(np.array([time])).item()
-    old = calibrator.calibrations[place]
+    # Where none is this sensor's, the last of them is named.
+    old = calibrator.calibrations[-1 if place == NONE else place]
     if place != NONE:
         what = f"is not corrected: its calibration {old.name} expired on {iso(old.end)[:10]}"
         return what, "Calibrate it again."
     what = (
-        f"is not corrected: it has the serial {serial_at(calibrator.serials, time) or 'unknown'}, "
+        f"is not corrected: it has the serial {text_at(calibrator.serials, time) or 'unknown'}, "
         f"and its calibration ({old.name}) is for {calibrator.serial_of(old)}"
     )
     return what, "Calibrate the new sensor. For one that needs none, write a gain of 1."

@@ -10,7 +10,9 @@ from airsill.core.arrays import Floats
 from airsill.core.intervals import (
     AVERAGED,
     COARSE,
+    COARSE_ABOVE_S,
     DAILY,
+    DAILY_ABOVE_S,
     FAILED,
     SATURATED,
     STUCK,
@@ -116,15 +118,21 @@ def _derive(
     if names == buffer.names and not buffer.spec.humidity_correction:
         return names, values
     times, columns = buffer.times[: len(values)], dict(zip(buffer.names, values.T, strict=True))
-    for name in corrections.dried(buffer.spec):
-        if name in columns:
-            rh = value_at([buffer] if "rh" in columns else buffers, "rh", times)
+    if dried := [name for name in corrections.dried(buffer.spec) if name in columns]:
+        rh = _humidity([buffer] if "rh" in columns else buffers, times)
+        for name in dried:
             columns.setdefault(name + RAW, columns[name])
             columns[name] = corrections.dry_mass(columns[name], rh, buffer.spec)
     if "speed" in columns:
         states = corrections.ventilation(columns["speed"], value_at(buffers, "doors", times))
         columns = dict(zip(corrections.VENTILATION, states.T, strict=True)) | columns
     return names, np.column_stack([columns[name] for name in names])
+
+
+def _humidity(buffers: Collection[ReadingBuffer], times: Floats) -> Floats:
+    """Only from sensors that are not stuck: one that rests at 100 % would hide most of the PM."""
+    found = [buffer.humidity_at(times) for buffer in buffers if "rh" in buffer.names]
+    return np.fmax.reduce(found) if found else np.full(len(times), np.nan)
 
 
 def _average(
@@ -151,14 +159,15 @@ def _average(
                 highest = integrate(times, ends, raw, edges)[2][:, 0]
             flags[:, column] = SATURATED * (highest >= spec.full_scale[name])
         if was_stuck:
-            stuck = buffer.stuck(name, edges[1:] - 1e-3) & (covered[:, column] > 0)
+            stuck = buffer.stuck(name, grid.last_moments) & (covered[:, column] > 0)
             # A sensor at full scale is flat for a known reason.
             flags[:, column] |= STUCK * (stuck & (flags[:, column] == 0))
     if (failed := np.isinf(values)).any():
         flags |= FAILED * (integrate(times, ends, failed.astype(float), edges)[2] > 0)
     if (durations > 0).any():
         longest = integrate(times, ends, durations[:, None], edges)[2]
-        kinds = AVERAGED * (longest > 0) | COARSE * (longest > 900) | DAILY * (longest > 3600)
+        kinds = AVERAGED * (longest > 0)
+        kinds |= COARSE * (longest > COARSE_ABOVE_S) | DAILY * (longest > DAILY_ABOVE_S)
         flags |= kinds * (covered > 0)
     return Intervals(
         grid.start, grid.interval_s, names, mean, covered / grid.interval_s, peak, flags

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 from airsill.agent.status import read_status
 from airsill.commands import upkeep
 from airsill_trainer.datasets.reader import read_recordings
-from airsill_trainer.export import bundle
-from airsill_trainer.models.train import train_model
+from airsill_trainer.jobs import install
+from airsill_trainer.jobs.train import train_model
 from airsill_trainer.training.options import Method, TrainingOptions
 from servers import until
 
@@ -468,12 +468,13 @@ def test_forecasts_and_virtual_sensors_are_labelled(start_timed_site, visit, tmp
     for target, horizon_s in {"no2": 600.0, "so2": 0.0}.items():
         options = TrainingOptions(target=target, horizon_s=horizon_s, inputs=("no2",))
         result = train_model(read_recordings([tmp_path / "past.csv"]), options, Method("mars"))
-        bundle.write(tmp_path / target, result.files)
+        install.write(tmp_path / target, result.files)
         tables += f'[[models]]\npath = "{tmp_path / target}"\n'
     with start_timed_site('profile = "roadside"', tables) as site:
         site.send(series("box", "gas", minutes(end=4 * 3600), no2=no2))
         settle(site)
         page = visit(site, span="3h")
+        expect(page.locator(".tabs a")).to_have_text(["Now", "History", "Details"])
         daily = limit_row(page, "NO2 daily mean").filter(has_text="who")
         expect(daily).to_contain_text("period from 00:00")
         assert daily.bounding_box()["height"] < 120
@@ -585,6 +586,14 @@ def test_a_driver_sees_what_to_do_on_one_screen(buses, visit):
     expect(page.locator("li")).to_have_text(["CO2650 ppmFine so far", "CO210 ppmOver a limit"])
     assert page.evaluate("document.documentElement.scrollHeight") == page.viewport_size["height"]
     assert page.locator("h2").bounding_box()["height"] > 50
+
+
+def test_a_driver_is_told_of_automatic_ventilation_only_when_there_is_nothing_to_do(buses, visit):
+    for name, advice, demands in (("healthy", 0, 1), ("smoky", 1, 0)):
+        assert buses.json(f"/api/device?name={name}")["view"]["demand"]["mode"] == "auto"
+        page = visit(buses, device=name, view="driver")
+        expect(page.locator(".verdict .advice")).to_have_count(advice)
+        expect(page.locator(".driver .demand")).to_have_count(demands)
 
 
 def test_no_answer_names_the_driver(buses):

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, json_option
 from airsill_trainer.training.options import INPUT_SETS, MODELS, Method, TrainingOptions
 
 
@@ -32,7 +32,7 @@ from airsill_trainer.training.options import INPUT_SETS, MODELS, Method, Trainin
     help="Fit each model on each of these: rt, pdg, td.",
 )
 @training_options.neighbours_option
-@training_options.json_option
+@json_option
 @file_options
 def compare(
     files: tuple[str, ...],
@@ -45,7 +45,7 @@ def compare(
     options: FileOptions,
 ) -> None:
     """Score every model and baseline on one split, and write a report."""
-    from airsill_trainer.models.train import write_comparison
+    from airsill_trainer.jobs.train import write_comparison
     from airsill_trainer.reports.model_terminal import shown_progress
 
     methods = [Method(model, each) for model in models or MODELS for each in input_sets or [None]]

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, json_option
 from airsill_trainer.training.options import Method, TrainingOptions
 
 
@@ -17,7 +17,7 @@ from airsill_trainer.training.options import Method, TrainingOptions
 @training_options.input_set_option
 @training_options.neighbours_option
 @training_options.force_option
-@training_options.json_option
+@json_option
 @file_options
 def train(
     files: tuple[str, ...],
@@ -30,7 +30,7 @@ def train(
     options: FileOptions,
 ) -> None:
     """Fit a model, say whether to deploy it, and write a bundle for the agent."""
-    from airsill_trainer.models.train import write_bundle
+    from airsill_trainer.jobs.train import write_bundle
     from airsill_trainer.reports.model_terminal import shown_progress
 
     method = Method(model, input_set)

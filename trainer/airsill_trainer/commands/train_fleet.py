@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from airsill_trainer.commands import training_options
-from airsill_trainer.commands.options import FileOptions, file_options
+from airsill_trainer.commands.options import FileOptions, file_options, jobs_option, json_option
 from airsill_trainer.training.options import Method, TrainingOptions
 
 
@@ -24,12 +24,10 @@ from airsill_trainer.training.options import Method, TrainingOptions
 @training_options.model_option
 @training_options.common_options
 @training_options.input_set_option
-@click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Local processes. Default: one per core."
-)
+@jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Train on Dask, as in tcp://10.0.0.5:8786.")
 @training_options.force_option
-@training_options.json_option
+@json_option
 @file_options
 def train_fleet(
     files: tuple[str, ...],
@@ -48,18 +46,18 @@ def train_fleet(
 
     from airsill.errors import InputError
     from airsill_trainer.datasets.reader import read_recordings
-    from airsill_trainer.export import bundle
-    from airsill_trainer.models import fleet
+    from airsill_trainer.jobs import install
+    from airsill_trainer.jobs.train_fleet import train
     from airsill_trainer.workers import workers
 
-    bundle.check_folder(out)
+    install.check_folder(out)
     recordings = read_recordings(files, options)
     results = []
     total = len(recordings) * len(targets)
     method = Method(model, input_set)
     click.echo(f"Bundles to make: {total}", err=True)
     with workers(jobs, scheduler):
-        for result in fleet.train(recordings, [*map(options_for, targets)], method, out):
+        for result in train(recordings, [*map(options_for, targets)], method, out):
             results.append(result)
             line = f"[{len(results)}/{total}] {result.path}: {result.state}. {result.detail}"
             click.echo(line.rstrip(), err=as_json)

@@ -19,7 +19,7 @@ from airsill_trainer.training.options import (
 )
 
 if TYPE_CHECKING:
-    from airsill_trainer.models.train import TrainingResult
+    from airsill_trainer.jobs.train import TrainingResult
 
 
 def listed(choices: Sequence[str] = ()) -> Callable[..., tuple[str, ...]]:
@@ -63,8 +63,6 @@ input_set_option = click.option(
     help="rt: picked by tree and ANOVA (gart's default). pdg: all (the others'). "
     "td: all, and the target's last three hours.",
 )
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 OPTIONS = (

@@ -55,7 +55,8 @@ def dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[T
     if vendor.name:
         notes.insert(0, f"Read as {vendor.name}. {vendor.note}".strip())
     columns = [
-        without_zone_name(c, options.timezone, notes) for c in label(table.columns, vendor, options)
+        _without_zone_name(c, options.timezone, notes)
+        for c in label(table.columns, vendor, options)
     ]
     columns = [structs.replace(c, role="utc_offset") if _is_offset(c) else c for c in columns]
     table = structs.replace(table, columns=_with_bounds(columns))
@@ -72,7 +73,24 @@ def dated_table(table: Table, options: FileOptions, notes: list[str]) -> tuple[T
         timeline = structs.replace(
             timeline, stamps=timeline.stamps.take(keep), text=timeline.text.where(keep)
         )
+    _note_stray_midnights(timeline, notes)
     return structs.replace(table, columns=columns), timeline
+
+
+def _note_stray_midnights(timeline: Timeline, notes: list[str]) -> None:
+    """Some programs write midnight as a date alone, so only its place shows a lost time of day."""
+    seconds = timeline.stamps.seconds
+    rows = 1 + np.flatnonzero((seconds[1:-1] < seconds[:-2]) & (seconds[1:-1] < seconds[2:]))
+    rows = rows[(seconds[rows] + (timeline.offset_s or 0)) % DAY_S == 0]
+    above_s, below_s = seconds[rows - 1] - seconds[rows], seconds[rows + 1] - seconds[rows]
+    # The first row of another device's day lies between a late row and an early one.
+    is_amid = np.abs(above_s - below_s) < np.minimum(above_s, below_s)
+    strays = rows[is_amid & (np.minimum(above_s, below_s) < DAY_S)]
+    if len(strays):
+        notes.append(
+            f"{len(strays)} row(s) were read as midnight, but stand among later rows of their "
+            f"day, from {timeline.text.quote(int(strays[0]))}. Check their times."
+        )
 
 
 def _with_bounds(columns: list[Column]) -> list[Column]:
@@ -105,7 +123,7 @@ def _zone_in_footer(first: Column, data_rows: Bools) -> str:
     return "".join(f"\n{line}" for line in lines if re.search(r"(?i)\btime(s\b| ?zone)", line))
 
 
-def without_zone_name(column: Column, timezone: str | None, notes: list[str]) -> Column:
+def _without_zone_name(column: Column, timezone: str | None, notes: list[str]) -> Column:
     """Take an abbreviation such as EST off a column's times, once the user has said what it is."""
     if not (timezone and _zone_named(column).sum() > column.filled / 2):
         return column

@@ -1,1 +1,0 @@
-"""Whole jobs on models: training one, comparing several, training a fleet's, and predicting."""
