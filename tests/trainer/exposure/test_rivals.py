@@ -84,3 +84,12 @@ def test_a_frame_keeps_the_second_sensor_and_its_unit(recording):
     path = recording("1min", **{"CO (ppb)": CLEAN * 1000, "CO rear": LEAK * 1000})
     results = assess(read(path), guidelines=["niosh"]).results
     assert results[results["verdict"] == "exceeded"]["value"].tolist() == pytest.approx([450])
+
+
+@pytest.mark.parametrize(("gain", "peaks"), [(0.4, []), (0.5, [225])])
+def test_a_calibrated_sensors_raw_readings_are_no_rival(recording, judge, tmp_path, gain, peaks):
+    calibration = tmp_path / "co.toml"
+    calibration.write_text(f'quantity = "co"\ngain = {gain}\n')
+    found = judge(recording("1min", co=LEAK), "niosh", "--calibration", calibration)
+    assert list(exceeded(found).values()) == peaks
+    assert [each["device"] for each in found["devices"]] == ["bus"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
-from airsill.core.quantities import QUANTITIES, quantity
+from airsill.core.quantities import QUANTITIES, RAW, quantity
 from airsill.core.readings import Block, SensorSpec
 from airsill.core.units import Unit, unit_of
 from airsill_trainer.datasets.infer.columns import LEVEL, claimed_by
@@ -31,6 +31,8 @@ def rivals_of(recording: Recording, reference_c: float) -> Iterator[Rival]:
         stated = recording.units[name].name
         pollutant = claimed_by(PEAK.sub("", words(split_unit(header)[0])), stated)
         if name in QUANTITIES or LEVEL.fullmatch(name) or pollutant is None:
+            continue
+        if name == pollutant + RAW and pollutant in recording.units:  # Its own, uncorrected.
             continue
         peaks, unit = bool(PEAK.search(words(header))), recording.units.get(pollutant)
         if is_unit(stated, pollutant) and (unit or peaks):
