@@ -67,6 +67,11 @@ class Episode(Struct, frozen=True, kw_only=True):
     def state(self) -> Literal["firing", "resolved"]:
         return "firing" if self.end is None else "resolved"
 
+    @property
+    def is_about_air(self) -> bool:
+        """Any other is about a sensor or a model."""
+        return self.cause in ("limit", "forecast")
+
 
 def episode_id(device: str, rule: str, start: float) -> str:
     """The same episode gets the same id, live, after a restart and from a file."""

@@ -14,8 +14,7 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 def incident(episode: Episode) -> tuple[str, str]:
-    is_about_air = episode.cause in ("limit", "forecast")
-    return episode.device, episode.quantity if is_about_air else episode.rule
+    return episode.device, episode.quantity if episode.is_about_air else episode.rule
 
 
 def gravity(episode: Episode) -> tuple[int, bool]:

@@ -76,6 +76,8 @@ class Conditions(Struct, frozen=True, kw_only=True):
     co2: float = math.nan
     co2_ahead: float = math.nan
     co2_at_full_scale: bool = False
+    # Its advice is to take in fresh air, which a demand must not contradict.
+    co2_alert: bool = False
     co: float = math.nan
     co_is_from_outside: bool = False
     passengers: float = math.nan
@@ -95,6 +97,7 @@ def conditions(
     distrusted: Collection[str] = (),
     *,
     co_is_coarse: bool = False,
+    co2_alert: bool = False,
 ) -> Conditions:
     """At the end of `recent`, which holds up to `LOOKBACK_S`.
 
@@ -123,6 +126,7 @@ def conditions(
         co2=_highest([one.value for one in co2.values()]),
         co2_ahead=_highest([co2[one].value + _rise(recent, one) for one in believed]),
         co2_at_full_scale=any(one.flags & SATURATED for one in co2.values()),
+        co2_alert=co2_alert,
         co=_highest([one.value for one in co.values()]),
         co_is_from_outside="co" in plumes and all(one.trusted for one in co.values()),
         passengers=passengers,

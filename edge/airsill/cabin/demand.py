@@ -156,16 +156,19 @@ class DemandRule:
             return self._demand
         if not air.plume:
             return NO_NEED
+        plume = f"{air.plume} is {'high' if air.dirty_outside else 'higher than usual'} outside"
         if self._share(air.co2_ahead) >= band.recirculate_below:
-            return auto(f"{air.plume} is high outside, but CO2 leaves no room to recirculate")
+            return auto(f"{plume}, but CO2 leaves no room to recirculate")
         if is_paused:
-            return auto(f"{air.plume} is high outside, but recirculation is paused")
-        return Demand("recirculate", 0.0, f"{air.plume} is high outside")
+            return auto(f"{plume}, but recirculation is paused")
+        return Demand("recirculate", 0.0, plume)
 
     def _risk(self, air: Conditions, recirculated_s: float) -> str:
         """Why the air must not be recirculated, or ""."""
         if air.co >= self.raised_co_ppm and not air.co_is_from_outside:
             return "CO is raised, so the air is not recirculated"
+        if air.co2_alert:
+            return "A CO2 alert is open, so the air is not recirculated"
         if air.dirty_inside:
             return f"{air.dirty_inside} is high inside, so the air is not recirculated"
         if recirculated_s >= LONGEST_RECIRCULATION_S:

@@ -68,5 +68,7 @@ def pull(config: Path) -> None:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("airsill.rollout").setLevel(logging.INFO)
+    # A dry run of the journal would repeat the warnings that the agent has logged already.
+    logging.getLogger("airsill.engine").setLevel(logging.ERROR)
     record = Puller(config).pull()
     click.echo(f"Revision {rollout_status(record, record.in_use)}")

@@ -84,9 +84,13 @@ class Demanding:
         monitor = self._monitor
         grid = monitor.history.grid
         recent = grid.between(end - max(LOOKBACK_S, 2 * grid.interval_s), end)
-        distrusted = {one.quantity for one in monitor.firing.values() if one.cause in DISTRUST}
+        firing = monitor.firing.values()
+        distrusted = {one.quantity for one in firing if one.cause in DISTRUST}
+        co2_alert = any(one.quantity == "co2" and one.is_about_air for one in firing)
         expected, coarse = self._expected(end), self._co_is_coarse()
-        air = conditions(recent, expected, lateness_s, distrusted, co_is_coarse=coarse)
+        air = conditions(
+            recent, expected, lateness_s, distrusted, co_is_coarse=coarse, co2_alert=co2_alert
+        )
         off_duty = recent.flags.size > 0 and recent.flags.item(-1, 0) & OFF_DUTY > 0
         self._decide(end, air, off_duty)
 

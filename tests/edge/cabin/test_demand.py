@@ -134,6 +134,23 @@ def live(rig, start, end, every=10, **values):
 SMOKE = {"co2": lively(700), "co": lively(0.5), "outdoor_pm25": lively(200)}
 
 
+def test_no_recirculation_is_asked_for_against_the_advice_of_an_open_co2_alert():
+    rig = Rig(limit("co2", "stel", 2500))
+    live(rig, 0, 15 * MINUTE, **SMOKE | {"co2": lively(4500)})
+    modes = live(rig, 15 * MINUTE, 22 * MINUTE, **SMOKE)
+    assert "recirculate" not in modes
+    assert rig.view.demand.reason == "A CO2 alert is open, so the air is not recirculated"
+    assert "recirculate" in live(rig, 22 * MINUTE, 35 * MINUTE, **SMOKE)
+
+
+@pytest.mark.parametrize(("plume", "word"), [(9, "higher than usual"), (90, "high")])
+def test_only_dirty_air_is_called_high(plume, word):
+    rig = Rig()
+    live(rig, 0, 600, **SMOKE | {"outdoor_pm25": lively(4)})
+    live(rig, 600, 660, **SMOKE | {"outdoor_pm25": lively(plume)})
+    assert rig.view.demand.reason == f"PM2.5 is {word} outside"
+
+
 @pytest.fixture
 def recirculating():
     rig = Rig()
