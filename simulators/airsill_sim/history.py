@@ -23,6 +23,7 @@ UNITS = {"visibility": "km", "precipitation": "mm/h", "sky_cover": "oktas"}
 def write_history(fleet: Fleet, folder: Path, interval_s: float) -> None:
     """Write `<device>.csv` for each device: a row per interval, stamped with its start.
 
+    The last column states the interval, so that no reader takes a mean for a single reading.
     An interval in which the device was never powered has no row.
     """
     slowest_s = max(EVERY.values()) * fleet.period_s
@@ -50,9 +51,9 @@ def _written(
     with (folder / f"{device.name}.csv").open("w", encoding="utf-8", newline="\r\n") as file:
         for index, part in enumerate(_means(fleet, device, interval_s)):
             if index == 0:
-                print("time", *map(_heading, part.names), sep=",", file=file)
+                print("time", *map(_heading, part.names), "duration (s)", sep=",", file=file)
                 yield
-            line = "%s" + ",%.8g" * len(part.names) + "\n"
+            line = "%s" + ",%.8g" * len(part.names) + f",{interval_s:g}\n"
             for time, means in zip(part.times.tolist(), part.mean.tolist(), strict=True):
                 if not all(map(math.isnan, means)):
                     file.write(line % (iso(time), *means))

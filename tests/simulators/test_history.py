@@ -9,6 +9,7 @@ from airsill_sim.faults import Fault
 from airsill_sim.fleet import Fleet
 from airsill_sim.history import write_history
 from airsill_sim.physics.devices import bus
+from airsill_trainer import assess
 
 # Kadiyala et al. (2013). The trainer makes their calendar and background variables itself.
 BUS_PAPER = {
@@ -37,6 +38,13 @@ BUS_PAPER = {
     "ventilation:running",
     "outdoor_pm25",
 }
+
+
+def test_a_historys_minute_means_do_not_show_that_a_ceiling_was_kept(tmp_path):
+    write_history(Fleet(seed=2, seconds=86400), tmp_path, 60)
+    results = assess(tmp_path / "bus-1.csv", guidelines=["niosh"]).results
+    ceiling = results[(results["quantity"] == "co") & (results["window"] == "ceiling")]
+    assert list(ceiling["verdict"]) == ["unknown"]
 
 
 def test_a_history_holds_the_hourly_means_of_the_readings(tmp_path):

@@ -166,6 +166,18 @@ def test_stuck_time_cannot_clear_an_annual_limit(judge, recording, stuck_days, v
     assert one(found, "pm25", "year")["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("pm25", "reason"),
+    [
+        (wavering(10, 24 * 37), "readings cover 10 % of the year"),
+        (wavering(10, 24 * 245) + [7] * 24 * 120, "its sensor is in doubt"),
+    ],
+)
+def test_an_annual_limit_says_why_it_is_unknown(judge, recording, pm25, reason):
+    annual = one(judge(recording("1h", "2026-01-01", pm25=pm25), "eu"), "pm25", "year")
+    assert (annual["verdict"], annual["reason"]) == ("unknown", reason)
+
+
 def test_part_of_a_year_can_exceed_an_annual_limit(judge, recording):
     annual = one(judge(recording("1h", pm25=wavering(200, 240)), "who"), "pm25", "year")
     assert (annual["lower_bound"], annual["verdict"]) == (pytest.approx(2000 / 365), "exceeded")
@@ -174,6 +186,12 @@ def test_part_of_a_year_can_exceed_an_annual_limit(judge, recording):
 @pytest.mark.parametrize(("start", "limit"), [("2029-06-01", 50), ("2030-06-01", 45)])
 def test_the_date_of_the_data_picks_the_edition(judge, recording, start, limit):
     assert one(judge(recording("1h", start, pm10=range(48)), "eu"), "pm10", "24h")["limit"] == limit
+
+
+@pytest.mark.parametrize(("every", "is_said"), [("10s", False), ("1min", True), ("2min", True)])
+def test_rows_that_may_be_means_are_said_to_count_as_readings(run, recording, every, is_said):
+    said = run(recording(every, co=wavering(2, 480)), "niosh", "--json")
+    assert ("taken as single readings" in said) == is_said
 
 
 def test_hourly_means_cannot_clear_a_short_term_limit(judge, recording):

@@ -1,5 +1,6 @@
 """What only a calendar year can tell: annual means, and how often a limit was exceeded."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
@@ -13,7 +14,7 @@ from airsill.core.intervals import Intervals
 from airsill.core.time import DAY_S, HOUR_S
 from airsill.exposure.limits import Limit, Verdict
 from airsill.exposure.options import SiteOptions
-from airsill.exposure.verdicts import ROUNDING, Result, WindowStats
+from airsill.exposure.verdicts import AT_FULL_SCALE, IN_DOUBT, ROUNDING, Result, WindowStats
 from airsill_trainer.exposure.levels import totals
 
 
@@ -47,6 +48,13 @@ def annual_means(
         within = (
             trusted >= limit.min_year_coverage - ROUNDING and mean * coverage <= threshold * trusted
         )
+        verdict = _verdict(exceeded, within and not total.saturated)
+        if verdict != "unknown":
+            reason = ""
+        elif not enough:
+            reason = f"readings cover {math.floor(100 * coverage)} % of the year"
+        else:
+            reason = AT_FULL_SCALE if total.saturated else IN_DOUBT
         yield Result(
             device=device,
             guideline=limit.guideline,
@@ -63,7 +71,8 @@ def annual_means(
             saturated=total.saturated,
             start=start,
             end=end,
-            verdict=_verdict(exceeded, within and not total.saturated),
+            verdict=verdict,
+            reason=reason,
         )
 
 

@@ -35,6 +35,8 @@ OF_LENGTHS = re.compile(
 UNCLEAR_COMMA = r"^[1-9]\d{0,2},\d{3}\b"
 MAX_LENGTHS = 100
 FEW_LENGTHS = 5
+# Loggers that write so seldom often write means, in which a peak can hide.
+OFTEN_MEANS_S = 60.0
 
 
 def with_averaging_column(table: Table, timeline: Timeline) -> Table:
@@ -268,4 +270,6 @@ def mean_starts(
             "times mark the end, add --stamp end; if rows are single readings, --stamp sample."
         )
         return times, step_s
+    elif not stamp and regular and step_s >= OFTEN_MEANS_S:
+        notes.append("Rows were taken as single readings. If they are means, add --stamp start.")
     return times, None
