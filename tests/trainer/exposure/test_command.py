@@ -169,8 +169,11 @@ def test_stuck_time_cannot_clear_an_annual_limit(judge, recording, stuck_days, v
 @pytest.mark.parametrize(
     ("pm25", "reason"),
     [
-        (wavering(10, 24 * 37), "readings cover 10 % of the year"),
-        (wavering(10, 24 * 245) + [7] * 24 * 120, "its sensor is in doubt"),
+        (wavering(10, 24 * 37), "too little of the year was measured"),
+        (
+            wavering(10, 24 * 245) + [7] * 24 * 120,
+            "its sensor was in doubt for too much of the year",
+        ),
     ],
 )
 def test_an_annual_limit_says_why_it_is_unknown(judge, recording, pm25, reason):

@@ -1,6 +1,5 @@
 """What only a calendar year can tell: annual means, and how often a limit was exceeded."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
@@ -14,7 +13,7 @@ from airsill.core.intervals import Intervals
 from airsill.core.time import DAY_S, HOUR_S
 from airsill.exposure.limits import Limit, Verdict
 from airsill.exposure.options import SiteOptions
-from airsill.exposure.verdicts import AT_FULL_SCALE, IN_DOUBT, ROUNDING, Result, WindowStats
+from airsill.exposure.verdicts import AT_FULL_SCALE, ROUNDING, Result, WindowStats
 from airsill_trainer.exposure.levels import totals
 
 
@@ -51,10 +50,12 @@ def annual_means(
         verdict = _verdict(exceeded, within and not total.saturated)
         if verdict != "unknown":
             reason = ""
+        elif total.saturated:
+            reason = AT_FULL_SCALE
         elif not enough:
-            reason = f"readings cover {math.floor(100 * coverage)} % of the year"
+            reason = "too little of the year was measured"
         else:
-            reason = AT_FULL_SCALE if total.saturated else IN_DOUBT
+            reason = "its sensor was in doubt for too much of the year"
         yield Result(
             device=device,
             guideline=limit.guideline,

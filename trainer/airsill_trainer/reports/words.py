@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from airsill.core.quantities import quantity
 from airsill.core.units import Unit
 from airsill.exposure.limits import Limit
-from airsill.exposure.verdicts import AT_FULL_SCALE, ROUNDING, Result
+from airsill.exposure.verdicts import ROUNDING, Result
 from airsill_trainer.exposure.assessment import Assessment, Finding, MinorFault
 from airsill_trainer.exposure.levels import Level
 from airsill_trainer.formatting import number
@@ -235,13 +235,7 @@ def why_unknown(finding: Finding, zone: tzinfo) -> str:
             named.append(counted(more, "more time"))
         when = " and ".join(named)
         return f"the air was above the limit {when}, with too little trusted data to judge it"
-    if worst.kind != "year":
-        return worst.reason
-    if worst.saturated:
-        return AT_FULL_SCALE
-    if worst.coverage < finding.limit.min_year_coverage - ROUNDING:
-        return "too little of the year was measured"
-    return "its sensor was in doubt for too much of the year"
+    return worst.reason
 
 
 def not_measured(limits: Sequence[Limit]) -> str:
