@@ -19,6 +19,7 @@ from airsill.core.time import DAY_S, HOUR_S
 from airsill.quality.checks import METRES_PER_DEGREE
 from airsill_trainer.exposure.sources import DeviceData
 from airsill_trainer.fleet.slots import SLOT_S, local_times
+from airsill_trainer.fleet.statistics import means_by
 
 # About 350 m across: a bus takes a minute, which is as fast as its cabin follows the street.
 RESOLUTION = 9
@@ -101,7 +102,7 @@ def _tables(
             values = _possible(block, name)[placed]
             if not data.pooled:
                 values[~_trusted(slots, name, times)] = np.nan
-            yield _days(data, name, *passes, _means(row_pass, values))
+            yield _days(data, name, *passes, means_by(row_pass, values))
 
 
 def _possible(block: Block, name: str) -> Floats:
@@ -173,8 +174,8 @@ def _days(data: DeviceData, name: str, hours: Ints, cells: Ints, levels: Floats)
         pa.repeat(name, len(days)),
         cells,
         np.bincount(group).astype(np.int16),
-        _means(group, levels[kept]).astype(np.float32),
-        _means(group, ratios[kept]).astype(np.float32),
+        means_by(group, levels[kept]).astype(np.float32),
+        means_by(group, ratios[kept]).astype(np.float32),
     ]
     return pa.table(columns, schema=CELLS)
 
@@ -187,9 +188,3 @@ def _groups(first: Ints, second: Ints) -> tuple[tuple[Ints, Ints], Ints]:
     seconds, place = np.unique(second[new], return_inverse=True)
     pairs, group = np.unique(first[new] * len(seconds) + place, return_inverse=True)
     return (pairs // len(seconds), seconds[pairs % len(seconds)]), group[new.cumsum() - 1]
-
-
-def _means(groups: Ints, values: Floats) -> Floats:
-    known = ~np.isnan(values)
-    counts = np.bincount(groups, known)
-    return np.bincount(groups, np.where(known, values, 0)) / np.where(counts, counts, np.nan)

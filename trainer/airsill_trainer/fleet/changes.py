@@ -15,7 +15,7 @@ from airsill.errors import InputError, at
 from airsill_trainer.fleet.comparison import FEWEST_DAYS, FEWEST_HOURS
 from airsill_trainer.fleet.indicators import CABIN, LEAST_UG_M3
 from airsill_trainer.fleet.panel import Panel
-from airsill_trainer.fleet.statistics import mean
+from airsill_trainer.fleet.statistics import mean, means_by
 
 COLUMNS = ("vehicle", "date", "what")
 CONFIDENCE = 0.95
@@ -102,16 +102,14 @@ def _daily_levels(panel: Panel, name: str, changed: Bools) -> Floats:
     for _ in range(20):
         background = mean(values - (routes + own)[..., None], axis=0)
         daily = mean(values - background, axis=2, fewest=FEWEST_HOURS)
-        own = _means_by(periods, daily - routes)
-        routes = _means_by(panel.routes + 1, daily - own)
+        own = _level_of_group(periods, daily - routes)
+        routes = _level_of_group(panel.routes + 1, daily - own)
     return daily - routes
 
 
-def _means_by(groups: Ints, values: Floats) -> Floats:
-    known = np.isfinite(values)
-    size = int(groups.max()) + 1
-    totals = np.bincount(groups[known], values[known], size)
-    return np.asarray(totals / np.maximum(np.bincount(groups[known], minlength=size), 1))[groups]
+def _level_of_group(groups: Ints, values: Floats) -> Floats:
+    """In each place, the mean of its group. That of a group without values is 0."""
+    return np.nan_to_num(means_by(groups, values))[groups]
 
 
 def _effect(

@@ -35,13 +35,18 @@ def median_of_others(values: Floats, counted: Bools, fewest: int) -> Floats:
     return np.where(others >= fewest, (middle[0] + middle[1]) / 2, np.nan)
 
 
+def means_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
+    """For each group from 0 up to the highest, or up to `size`."""
+    known = np.isfinite(values)
+    counts = np.bincount(groups.ravel(), known.ravel(), size)
+    totals = np.bincount(groups.ravel(), np.where(known, values, 0).ravel(), size)
+    return totals / np.where(counts > 0, counts, np.nan)
+
+
 def group_means(values: Floats, groups: Ints, size: int) -> Floats:
     """By row, and by group from 0 up to `size`."""
-    known = np.isfinite(values)
-    places = (np.arange(len(values))[:, None] * size + groups)[known]
-    counts = np.bincount(places, minlength=len(values) * size)
-    totals = np.bincount(places, values[known], minlength=len(values) * size)
-    return (totals / np.where(counts > 0, counts, np.nan)).reshape(len(values), size)
+    places = np.arange(len(values))[:, None] * size + groups
+    return means_by(places, values, len(values) * size).reshape(len(values), size)
 
 
 def _at(ordered: Floats, places: Ints) -> Floats:
