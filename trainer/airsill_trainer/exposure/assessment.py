@@ -27,7 +27,7 @@ from airsill.engine.batch import BatchRun
 from airsill.errors import InputError, printable
 from airsill.exposure.aqi import Aqi, hourly_aqi
 from airsill.exposure.groups import EVERY_DEVICE, DeviceGroup, group_of
-from airsill.exposure.limits import Limit
+from airsill.exposure.limits import Kind, Limit
 from airsill.exposure.options import SiteOptions, with_brief_scala
 from airsill.exposure.period import PeriodResult, PeriodVerdicts
 from airsill.exposure.verdicts import Result
@@ -366,20 +366,25 @@ def _summed_up(notices: Sequence[Episode], end: float) -> tuple[MinorFault, ...]
     return tuple(MinorFault(*kind, len(each), sum(each)) for kind, each in lengths.items())
 
 
+def unreachable_limit(name: str, kind: Kind, window_s: float, unit: str) -> Limit:
+    """One that nothing exceeds, so that the engine finds the worst of its windows."""
+    return Limit(
+        guideline="",
+        quantity=name,
+        kind=kind,
+        window_s=window_s,
+        value=math.inf,
+        unit=unit,
+        alerts=False,
+    )
+
+
 def _quarter_hours(limits: Sequence[Limit]) -> tuple[Limit, ...]:
-    """Limits that nothing exceeds, so that the engine finds each quantity's worst 15 minutes."""
+    """For each quantity's worst 15 minutes."""
     units = {limit.quantity: limit.unit for limit in limits}
     names = [name for name, about in QUANTITIES.items() if about.pollutant]
     return tuple(
-        Limit(
-            guideline="",
-            quantity=name,
-            kind="stel",
-            window_s=HOUR_S / 4,
-            value=math.inf,
-            unit=quantity(name).unit or units[name],
-            alerts=False,
-        )
+        unreachable_limit(name, "stel", HOUR_S / 4, quantity(name).unit or units[name])
         for name in dict.fromkeys((*names, *units))
     )
 

@@ -30,7 +30,7 @@ from airsill.exposure.limits import Limit
 from airsill.exposure.options import SiteOptions
 from airsill.storage.codec import pack_intervals, unpack_intervals
 from airsill_trainer.datasets.options import FileOptions
-from airsill_trainer.exposure.assessment import Assessment, Criteria, assess_data
+from airsill_trainer.exposure.assessment import Assessment, Criteria, assess_data, unreachable_limit
 from airsill_trainer.exposure.levels import totals
 from airsill_trainer.exposure.sources import DeviceData, interval_for
 from airsill_trainer.exposure.stored import take_greater, to_be_split
@@ -209,9 +209,10 @@ def _judged(
     pieces = [part for data in packed if len(part := unpack_intervals(data).between(start, end))]
     # A roster says nothing beyond its own days, and a shift may be near midnight.
     around = [(time, time) for time in (start - 2 * DAY_S, end + 2 * DAY_S)]
+    twas = (unreachable_limit(name, "twa", 8 * HOUR_S, quantity(name).unit) for name in names)
     site = SiteOptions(
         interval_s=min((piece.interval_s for piece in pieces), default=LONGEST_INTERVAL_S),
-        limits=(*limits, *map(_twa, names)),
+        limits=(*limits, *twas),
         zone=zone,
         declared=Declared(roster={"": (*spans, *around)}),
     )
@@ -227,19 +228,6 @@ def _judged(
     }
     unmeasured = about | {"verdict": "unknown", "coverage": 0.0}
     return [unmeasured | _figures(found, name, duty_s) for name in names] or [unmeasured]
-
-
-def _twa(name: str) -> Limit:
-    """A limit that nothing exceeds, so that the engine finds the highest TWA."""
-    return Limit(
-        guideline="",
-        quantity=name,
-        kind="twa",
-        window_s=8 * HOUR_S,
-        value=math.inf,
-        unit=quantity(name).unit,
-        alerts=False,
-    )
 
 
 def _worst_of(pieces: list[Intervals], interval_s: float) -> Intervals:
