@@ -102,9 +102,7 @@ def read_devices(
             )
         data = in_period(recording, asked_period(recording.zone, since, until))
         rivals = tuple(rivals_of(recording, options.reference_c))
-        yield structs.replace(
-            data, serials=recording.serials, rivals=rivals, labels=recording.labels
-        )
+        yield structs.replace(data, rivals=rivals)
 
 
 def groups_among(sources: Sequence[Source]) -> list[DeviceGroup]:
@@ -133,7 +131,16 @@ def in_period(recording: Recording, period: Span) -> DeviceData:
     others = {name: recording.origins.get(name, name) for name in _unknown(recording.units)}
     others |= {header: header for header in recording.ignored}
     return DeviceData(
-        recording.device, recording.zone, data, last, recording.notes, recording.units, others
+        recording.device,
+        recording.zone,
+        data,
+        last,
+        recording.notes,
+        recording.units,
+        others,
+        serials=recording.serials,
+        labels=recording.labels,
+        pooled=recording.pooled,
     )
 
 

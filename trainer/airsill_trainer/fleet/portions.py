@@ -228,5 +228,4 @@ def _whole(recording: Recording) -> DeviceData:
         )
     if recording.pooled:
         require_pollutant(recording.device, recording.units, list(recording.origins.values()), ())
-    data = in_period(recording, ALL_TIME)
-    return structs.replace(data, labels=recording.labels, pooled=recording.pooled)
+    return in_period(recording, ALL_TIME)
