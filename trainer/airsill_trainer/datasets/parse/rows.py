@@ -26,14 +26,11 @@ def split_rows(
     data: bytes, start: int, layout: TableLayout, options: FileOptions, notes: list[str]
 ) -> list[pa.ChunkedArray]:
     """A column per header, with a cell for each row from `start` on, blank rows included."""
-    check_filled(_lines(data, start), len(layout.headers), len(data))
+    lines = data.count(b"\n", start) + (not data.endswith(b"\n"))
+    check_filled(lines, len(layout.headers), len(data))
     columns = _typed(data, start, layout) if _is_plain(data, start, layout, options) else None
-    columns = columns or _texts(data, start, layout, options.skip_damaged, notes)
+    columns = columns or _texts(data, start, lines, layout, options.skip_damaged, notes)
     return _without_spilled(columns, layout, options.skip_damaged, notes)
-
-
-def _lines(data: bytes, start: int) -> int:
-    return data.count(b"\n", start) + (not data.endswith(b"\n"))
 
 
 def _is_plain(data: bytes, start: int, layout: TableLayout, options: FileOptions) -> bool:
@@ -45,9 +42,9 @@ def _is_plain(data: bytes, start: int, layout: TableLayout, options: FileOptions
 
 
 def _texts(
-    data: bytes, start: int, layout: TableLayout, lenient: bool, notes: list[str]
+    data: bytes, start: int, lines: int, layout: TableLayout, lenient: bool, notes: list[str]
 ) -> list[pa.ChunkedArray]:
-    lines, quoted = _lines(data, start), data.find(b'"', start) >= 0
+    quoted = data.find(b'"', start) >= 0
     try:
         table, ragged = _parse(data, start, layout, quoted, [pa.string()] * layout.width)
         rows = len(table) + len(ragged)
