@@ -78,7 +78,7 @@ class Demanding:
         missed = grid.between(start, stop)
         is_co = [split_column(name)[0] == "co" for name in missed.names]
         raised = (missed.mean[:, is_co] >= self._rule.raised_co_ppm).any(axis=1)
-        return list(missed.times[raised] + grid.interval_s)
+        return list(missed.ends[raised])
 
     def _decide_on_interval(self, end: float, lateness_s: Mapping[str, float]) -> None:
         monitor = self._monitor

@@ -27,7 +27,7 @@ PRIOR_WEIGHT = 3
 MAD_TO_SD = 1.4826
 
 
-class Shift(Struct, frozen=True):
+class LevelShift(Struct, frozen=True):
     """A bus's indicator from the day `first` on: `size` above what was expected.
 
     `past_days` are those of its own that went into the expectation. `is_anchored` says that these,
@@ -71,7 +71,7 @@ class Comparison:
         error = math.sqrt(self.peer_sd[bus] ** 2 + self.day_sd[bus] ** 2 / days)
         return CERTAIN_Z * error > 2 * self.indicator.least
 
-    def strongest(self, bus: int, sign: int = 1, least_z: float = CERTAIN_Z) -> Shift | None:
+    def strongest(self, bus: int, sign: int = 1, least_z: float = CERTAIN_Z) -> LevelShift | None:
         """The most certain shift that is large enough and still lasts, if there is one."""
         days = self.usable_days(bus)
         if len(days) < FEWEST_DAYS:
@@ -90,7 +90,7 @@ class Comparison:
                 return self.since(bus, int(days[start]))
         return None
 
-    def since(self, bus: int, first: int) -> Shift | None:
+    def since(self, bus: int, first: int) -> LevelShift | None:
         """Whatever the shift is from a given day on. None if nothing can be expected."""
         days = self.usable_days(bus)
         start = int(days.searchsorted(first))
@@ -100,9 +100,9 @@ class Comparison:
         if math.isnan(z):
             return None
         is_anchored = start >= 2 or bool(self.has_peers[bus])
-        return Shift(first, after - expected, z, len(days) - start, start, is_anchored)
+        return LevelShift(first, after - expected, z, len(days) - start, start, is_anchored)
 
-    def shared_by_route(self, bus: int, shift: Shift) -> bool:
+    def shared_by_route(self, bus: int, shift: LevelShift) -> bool:
         """Whether the other buses on its route shifted with it, as they do beside roadworks."""
         route = self.routes[bus, self.usable_days(bus)[-1]]
         on_route = np.where(self.routes == route, self.local, np.nan)
@@ -223,7 +223,9 @@ class Comparison:
         return np.asarray(np.maximum(own, max(fleet, self.indicator.day_sd)))
 
 
-def shifts(indicator: Indicator, routes: Ints, pool: Bools) -> tuple[Comparison, dict[int, Shift]]:
+def shifts(
+    indicator: Indicator, routes: Ints, pool: Bools
+) -> tuple[Comparison, dict[int, LevelShift]]:
     """The buses that have shifted up, each against those that are not suspected of it."""
     sound = pool
     # The first search for suspects allows that most buses are faulty. The second leaves those out.

@@ -9,9 +9,9 @@ from msgspec import Struct, structs
 
 from airsill.core.arrays import Bools
 from airsill.core.intervals import FAILED, INCONSISTENT, SATURATED, STUCK, UNRESPONSIVE
-from airsill.core.quantities import quantity
+from airsill.core.quantities import OUTDOOR, quantity
 from airsill_trainer.fleet import indicators
-from airsill_trainer.fleet.comparison import FEWEST_DAYS, Comparison, Shift
+from airsill_trainer.fleet.comparison import FEWEST_DAYS, Comparison, LevelShift
 from airsill_trainer.fleet.indicators import Indicator
 from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.screening import (
@@ -162,7 +162,7 @@ class Diagnosis:
             trace=Trace("CO", "ppm", daily, np.full(len(daily), STREET_CO_PPM)),
         )
 
-    def _parked_share(self, bus: int, name: str, shift: Shift) -> float:
+    def _parked_share(self, bus: int, name: str, shift: LevelShift) -> float:
         """How much of the shift remains off duty. NaN unless it reports for long when parked."""
         parked = self.panel.daily(f"{name}_parked")
         usual = mean(np.where(self._gases[name].comparison.pool, parked, np.nan))
@@ -183,7 +183,7 @@ class Diagnosis:
         remark = "Its lowest and its mean readings have moved alike."
         return offset.finding(bus, shift, "sensor-drift", remark)
 
-    def _is_stale(self, bus: int, shift: Shift, screening: Screening) -> bool:
+    def _is_stale(self, bus: int, shift: LevelShift, screening: Screening) -> bool:
         """Whether neither an offset of the sensor, nor the load or its counter, explains it."""
         is_counted = screening is self._staleness
         swing = indicators.co2_swing_per_passenger if is_counted else indicators.co2_swing
@@ -208,7 +208,7 @@ class Diagnosis:
             if _contradicts(inside, bus, shift):
                 remark = "The level inside is as usual, so it is the outside sensor that has moved."
                 found = screening.finding(bus, shift, "sensor-drift", remark)
-                return structs.replace(found, quantity=f"outdoor_{self.pm}")
+                return structs.replace(found, quantity=OUTDOOR + self.pm)
         if screening.comparison.creeping_since(bus) is not None:
             found = screening.finding(bus, shift, "sensor-drift")
             return structs.replace(found, advice=FILTER_OR_SENSOR) if shift.size > 0 else found
@@ -297,7 +297,7 @@ class Diagnosis:
         return Screening(gauge, self.panel, self.pool)
 
 
-def _contradicts(witness: Comparison, bus: int, shift: Shift) -> bool:
+def _contradicts(witness: Comparison, bus: int, shift: LevelShift) -> bool:
     """Whether an indicator that needs one sensor fewer has clearly not shifted."""
     own = witness.since(bus, shift.first)
     return own is not None and own.is_anchored and own.size / shift.size < AGREEING_SHARE

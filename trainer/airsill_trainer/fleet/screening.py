@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from airsill.core.arrays import Bools, Floats
-from airsill_trainer.fleet.comparison import FEWEST_DAYS, Shift, shifts
+from airsill_trainer.fleet.comparison import FEWEST_DAYS, LevelShift, shifts
 from airsill_trainer.fleet.indicators import Indicator
 from airsill_trainer.fleet.panel import Panel
 from airsill_trainer.fleet.statistics import mean
@@ -77,7 +77,7 @@ class Screening:
             self.comparison, self.up = shifts(gauge.indicator, panel.routes, without)
             self.down = self._down()
 
-    def _down(self) -> dict[int, Shift]:
+    def _down(self) -> dict[int, LevelShift]:
         found = {bus: self.comparison.strongest(bus, -1) for bus in range(self.panel.shape[0])}
         return {bus: shift for bus, shift in found.items() if shift and bus not in self.up}
 
@@ -87,7 +87,7 @@ class Screening:
         served = np.flatnonzero(self.panel.in_service[bus])
         return len(days) >= FEWEST_DAYS and days[-1] >= served[-FEWEST_DAYS:][0]
 
-    def finding(self, bus: int, shift: Shift, kind: Kind, *remarks: str) -> FleetFinding:
+    def finding(self, bus: int, shift: LevelShift, kind: Kind, *remarks: str) -> FleetFinding:
         comparison, gauge = self.comparison, self.gauge
         measured, excess = comparison.measured[bus], comparison.excess[bus]
         creeping = comparison.creeping_since(bus)
@@ -117,7 +117,7 @@ class Screening:
             trace=Trace(gauge.label, gauge.unit, gauge.shown(measured), gauge.shown(expected)),
         )
 
-    def _basis(self, bus: int, shift: Shift) -> str:
+    def _basis(self, bus: int, shift: LevelShift) -> str:
         past = f"its own {shift.past_days} days before" if shift.past_days > 1 else ""
         others = "the other buses at the same hours" if self.panel.shape[0] > 1 else ""
         if others and self.comparison.has_peers[bus]:

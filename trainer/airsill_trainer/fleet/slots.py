@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from airsill.core.arrays import Floats
+from airsill.core.columns import SERVICE
 from airsill.core.intervals import OFF_DUTY, Intervals
 from airsill.core.labels import texts_at
 from airsill.core.readings import ROUTE
@@ -46,7 +47,7 @@ def slots_of(data: DeviceData) -> pa.Table:
 
 def _table(data: DeviceData, run: Intervals) -> pa.Table:
     air = join([run], names=(*POLLUTANTS, *CONTEXT))
-    sent = air.sent[:, [name != "off_duty" for name in air.names]].any(axis=1)
+    sent = air.sent[:, [name != SERVICE for name in air.names]].any(axis=1)
     # A last reading that holds a little past midnight must not add a day.
     is_tail = (air.times > data.last) & (air.coverage.max(axis=1) < 0.5)
     rows = np.flatnonzero(sent & ~is_tail)
